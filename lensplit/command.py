@@ -1,0 +1,26 @@
+"""What the command lines share."""
+
+import logging
+from typing import Any
+
+import click
+
+from lensplit.errors import InputError
+
+overwrite_option = click.option("--overwrite", is_flag=True, help="Replace existing outputs.")
+
+
+class Commands(click.Group):
+    """A group of commands that report a user's mistake in one message, with no traceback."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """Run the chosen command."""
+        handler = logging.StreamHandler()
+        logger = logging.getLogger("lensplit")
+        logger.addHandler(handler)
+        try:
+            return super().invoke(ctx)
+        except (InputError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+        finally:
+            logger.removeHandler(handler)

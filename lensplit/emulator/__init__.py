@@ -1,0 +1,1 @@
+"""An emulator of the linear matter spectrum of CAMB, and its training."""

@@ -1,0 +1,56 @@
+"""The CAMB runs that train and validate the emulator, each saved as it finishes."""
+
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from pathlib import Path
+
+import numpy as np
+from scipy.stats import qmc
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+from lensplit.emulator.boltzmann import Densities, Transfer, run_camb
+from lensplit.emulator.domain import PRIOR, cold_fraction, from_unit_cube
+from lensplit.formats.atomic import atomic_path
+
+
+def training_points(count: int) -> list[Densities]:
+    """Return the first ``count`` points of a fixed sequence that fills the domain and a rim."""
+    cube = 2 * qmc.Sobol(4, seed=1).random_base2(int(np.log2(count)) + 2) - 1
+    # Extra points near the faces hold a polynomial down where it would swing most.
+    cube = 1.02 * (cube + np.sin(np.pi * cube / 2)) / 2
+    points = [from_unit_cube(row) for row in cube]
+    return [point for point in points if cold_fraction(point) > 0.2][:count]
+
+
+def prior_draws(count: int, seed: int) -> list[Densities]:
+    """Draw from the flat prior of DES & SPT (2019), Table 1."""
+    rows = np.random.default_rng(seed).uniform(*PRIOR.T, size=(count, 4))
+    return [Densities(*row) for row in rows.tolist()]
+
+
+def _run_path(folder: Path, point: Densities) -> Path:
+    return folder / ("_".join(f"{value:.10g}" for value in point) + ".npz")
+
+
+def _run_and_save(folder: Path, point: Densities) -> None:
+    import camb  # noqa: F401 (its OpenMP library must be loaded to be limited)
+
+    with threadpool_limits(1):
+        transfer = run_camb(point)
+    with atomic_path(_run_path(folder, point), overwrite=True) as scratch:
+        np.savez(scratch, k=transfer.k, matter=transfer.matter, weyl=transfer.weyl)
+
+
+def solve_all(points: list[Densities], folder: Path, processes: int) -> list[Transfer]:
+    """Return CAMB's result at each point, running only those that ``folder`` lacks."""
+    missing = [point for point in points if not _run_path(folder, point).exists()]
+    pool = ProcessPoolExecutor(processes, mp_context=multiprocessing.get_context("spawn"))
+    try:
+        jobs = [pool.submit(_run_and_save, folder, point) for point in missing]
+        done = len(points) - len(missing)
+        for job in tqdm(as_completed(jobs), desc="CAMB", total=len(points), initial=done):
+            job.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return [Transfer(**np.load(_run_path(folder, point))) for point in points]

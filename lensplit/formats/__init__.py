@@ -1,0 +1,1 @@
+"""Readers and writers, and the definition of row labels, order and cuts."""
