@@ -1,1 +1,6 @@
-"""."""
+"""Cobaya likelihoods: thin adapters over one Gaussian core."""
+
+from likelihoods.density_split import DensitySplit
+from likelihoods.two_point import TwoPoint
+
+__all__ = ["DensitySplit", "TwoPoint"]

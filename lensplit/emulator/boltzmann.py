@@ -26,14 +26,13 @@ class Densities(NamedTuple):
 
 
 class Transfer(NamedTuple):
-    """Transfer functions per unit primordial curvature, divided by k^2 [Mpc^2], shape (n_z, n_k).
+    """The matter contrast per unit primordial curvature, over k^2 [Mpc^2], shape (n_z, n_k).
 
     Rows follow ``REDSHIFTS``; ``k`` [1/Mpc] holds the wavenumbers that CAMB chose to solve.
     """
 
     k: Array
     matter: Array
-    weyl: Array
 
 
 def run_camb(densities: Densities) -> Transfer:
@@ -58,5 +57,4 @@ def run_camb(densities: Densities) -> Transfer:
     return Transfer(
         k=table[camb.model.Transfer_kh - 1, :, 0].astype(float) * h,
         matter=table[camb.model.Transfer_tot - 1].T[::-1],
-        weyl=table[camb.model.Transfer_Weyl - 1].T[::-1],
     )

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from lensplit.emulator.boltzmann import Densities, Transfer, run_camb
-from lensplit.emulator.domain import PRIOR, cold_fraction, from_unit_cube
+from lensplit.emulator.domain import PRIOR, cold_fraction
 from lensplit.formats.atomic import atomic_path
 
 
@@ -19,13 +19,15 @@ def training_points(count: int) -> list[Densities]:
     cube = 2 * qmc.Sobol(4, seed=1).random_base2(int(np.log2(count)) + 2) - 1
     # Extra points near the faces hold a polynomial down where it would swing most.
     cube = 1.02 * (cube + np.sin(np.pi * cube / 2)) / 2
-    points = [from_unit_cube(row) for row in cube]
+    low, high = (np.append(np.log(end[:3]), np.sqrt(end[3])) for end in np.transpose(PRIOR))
+    warped = (cube * (high - low) + low + high) / 2
+    points = [Densities(*np.exp(row[:3]).tolist(), float(row[3] ** 2)) for row in warped]
     return [point for point in points if cold_fraction(point) > 0.2][:count]
 
 
 def prior_draws(count: int, seed: int) -> list[Densities]:
     """Draw from the flat prior of DES & SPT (2019), Table 1."""
-    rows = np.random.default_rng(seed).uniform(*PRIOR.T, size=(count, 4))
+    rows = np.random.default_rng(seed).uniform(*np.transpose(PRIOR), size=(count, 4))
     return [Densities(*row) for row in rows.tolist()]
 
 
@@ -39,7 +41,12 @@ def _run_and_save(folder: Path, point: Densities) -> None:
     with threadpool_limits(1):
         transfer = run_camb(point)
     with atomic_path(_run_path(folder, point), overwrite=True) as scratch:
-        np.savez(scratch, k=transfer.k, matter=transfer.matter, weyl=transfer.weyl)
+        np.savez(scratch, k=transfer.k, matter=transfer.matter)
+
+
+def _load(path: Path) -> Transfer:
+    with np.load(path) as stored:
+        return Transfer(stored["k"], stored["matter"])
 
 
 def solve_all(points: list[Densities], folder: Path, processes: int) -> list[Transfer]:
@@ -53,4 +60,4 @@ def solve_all(points: list[Densities], folder: Path, processes: int) -> list[Tra
             job.result()
     finally:
         pool.shutdown(cancel_futures=True)
-    return [Transfer(**np.load(_run_path(folder, point))) for point in points]
+    return [_load(_run_path(folder, point)) for point in points]

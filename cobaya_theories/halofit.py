@@ -1,0 +1,151 @@
+"""A fast stand-in for a Boltzmann code, in flat LCDM."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from cobaya.log import LoggedError
+from cobaya.theories.cosmo import PowerSpectrumInterpolator
+from cobaya.theory import Theory
+from scipy.interpolate import make_interp_spline
+
+from lensplit import __version__
+from lensplit.arrays import Array
+from lensplit.emulator.boltzmann import Densities
+from lensplit.emulator.domain import is_validated
+from lensplit.emulator.model import camb_theory
+from lensplit.physics.background import LN_ONE_PLUS_Z, SPEED_OF_LIGHT, Z_STAR, nodes_to_reach
+from lensplit.physics.matter import Matter, eisenstein_hu_theory, evolve
+from lensplit.physics.wavenumbers import LN_X
+
+TOTAL_MATTER = ("delta_tot", "delta_tot")
+
+
+class Halofit(Theory):
+    """Provide distances and the matter power spectrum, under Cobaya's usual names and units."""
+
+    linear: str
+
+    @classmethod
+    def get_modified_defaults(cls, defaults: dict[str, Any], input_options: Any = None) -> Any:
+        """Leave the neutrinos massless where the transfer function has none."""
+        if (input_options or {}).get("linear") == "eisenstein_hu":
+            defaults["params"]["omnuh2"]["value"] = 0.0
+        return defaults
+
+    def initialize(self) -> None:
+        """Check the options."""
+        if self.linear not in ("camb_emulator", "eisenstein_hu"):
+            raise LoggedError(
+                self.log, "`linear` is %r; choose camb_emulator or eisenstein_hu.", self.linear
+            )
+        # These were only defaults. Kept, they would stop a user from redefining S8.
+        self.params: dict[str, Any] = {}
+        self._power_z: set[float] = set()
+        self._n_z = nodes_to_reach(0)
+        self._has_called_camb = False
+
+    def get_version(self) -> str:
+        """Return the version of lensplit."""
+        return __version__
+
+    def get_can_support_params(self) -> list[str]:
+        """List the inputs."""
+        return ["omegam", "omegab", "H0", "ns", "omnuh2", "As", "sigma8"]
+
+    def get_can_provide_params(self) -> list[str]:
+        """List the derived parameters."""
+        return ["As", "sigma8", "S8"]
+
+    def initialize_with_params(self) -> None:
+        """Require the density, and exactly one amplitude."""
+        given = set(self.input_params)
+        if "omegam" not in given or len(given & {"As", "sigma8"}) != 1:
+            raise LoggedError(
+                self.log,
+                "`params` gives %s; give a prior or value to omegam and to one of As and sigma8.",
+                sorted(given),
+            )
+
+    def must_provide(self, **requirements: Any) -> None:
+        """Extend the tables to the highest redshift asked for."""
+        super().must_provide(**requirements)
+        for name, options in requirements.items():
+            z = np.atleast_1d((options or {}).get("z", 0.0))
+            if z.min() < 0 or z.max() > Z_STAR * (1 + 1e-9):
+                raise LoggedError(self.log, "%s is limited to 0 <= z <= %g.", name, Z_STAR)
+            if name.startswith("Pk_"):
+                if set(np.ravel(options.get("vars_pairs") or TOTAL_MATTER)) != {"delta_tot"}:
+                    raise LoggedError(
+                        self.log, "Only delta_tot has a spectrum here; use camb for %s.", options
+                    )
+                self._power_z.update(z.tolist())
+                self._n_z = max(self._n_z, nodes_to_reach(z.max()))
+
+    def calculate(self, state: dict[str, Any], want_derived: bool = True, **params: float) -> bool:
+        """Tabulate one cosmology, or reject one that has no cold matter or no fluctuations."""
+        point = Densities(params["omegam"], params["omegab"], params["H0"], params["omnuh2"])
+        amplitude = {name: params[name] for name in ("As", "sigma8") if name in params}
+        if min(point.omch2, point.omegab, point.H0, *amplitude.values()) <= 0 or point.omnuh2 < 0:
+            return False
+        if self.linear == "camb_emulator":
+            if not (self._has_called_camb or is_validated(point)):
+                self._has_called_camb = True
+                self.log.warning("Calling CAMB, which takes seconds, outside the emulator's range.")
+            linear = camb_theory(point, self._n_z)
+        elif point.omnuh2:
+            raise LoggedError(
+                self.log, "eisenstein_hu has no neutrinos; remove omnuh2, or use camb_emulator."
+            )
+        else:
+            linear = eisenstein_hu_theory(point.omegam, point.omegab, point.H0 / 100, self._n_z)
+        state["matter"], As, sigma8 = evolve(linear, params["ns"], **amplitude)
+        state["derived"] = {
+            "As": As,
+            "sigma8": sigma8,
+            "S8": sigma8 * math.sqrt(point.omegam / 0.3),
+        }
+        return True
+
+    def get_matter(self) -> Matter:
+        """Return the tables themselves, which spares lensplit's components a conversion."""
+        return self.current_state["matter"]
+
+    def get_comoving_radial_distance(self, z: Array) -> Array:
+        """Return the comoving distance [Mpc]."""
+        return _at_redshifts(self.get_matter().chi, z)
+
+    def get_angular_diameter_distance(self, z: Array) -> Array:
+        """Return the angular diameter distance [Mpc]."""
+        return self.get_comoving_radial_distance(z) / (1 + np.atleast_1d(z))
+
+    def get_Hubble(self, z: Array, units: str = "km/s/Mpc") -> Array:
+        """Return H(z) in km/s/Mpc or 1/Mpc."""
+        scale = {"km/s/Mpc": SPEED_OF_LIGHT, "1/Mpc": 1.0}[units]
+        return scale * np.exp(_at_redshifts(np.log(self.get_matter().hubble), z))
+
+    def get_Pk_grid(
+        self, var_pair: Sequence[str] = TOTAL_MATTER, nonlinear: bool = True
+    ) -> tuple[Array, Array, Array]:
+        """Return k [1/Mpc], the redshifts that were required, and P(z, k) [Mpc^3]."""
+        z = np.array(sorted(self._power_z))
+        k, ln_power = self._ln_power(z, nonlinear)
+        return k, z, np.exp(ln_power)
+
+    def get_Pk_interpolator(
+        self, var_pair: Sequence[str] = TOTAL_MATTER, nonlinear: bool = True, **extrapolate: float
+    ) -> PowerSpectrumInterpolator:
+        """Return Cobaya's interpolator of P(z, k)."""
+        z = np.expm1(np.linspace(0, LN_ONE_PLUS_Z[self._n_z - 1], 4 * self._n_z))
+        return PowerSpectrumInterpolator(z, *self._ln_power(z, nonlinear), logP=True, **extrapolate)
+
+    def _ln_power(self, z: Array, nonlinear: bool) -> tuple[Array, Array]:
+        matter = self.get_matter()
+        k = np.exp(LN_X) / matter.length
+        table = matter.ln_nonlinear if nonlinear else matter.ln_linear
+        return k, _at_redshifts(table, z) + np.log(2 * np.pi**2 / k**3)
+
+
+def _at_redshifts(table: Array, z: Array) -> Array:
+    return make_interp_spline(LN_ONE_PLUS_Z[: len(table)], table)(np.log1p(np.atleast_1d(z)))

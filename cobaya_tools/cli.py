@@ -1,0 +1,157 @@
+"""The ``lensplit`` command. Each subcommand imports what it needs, so that help is instant."""
+
+import math
+from pathlib import Path
+
+import click
+
+from lensplit import __version__
+from lensplit.command import Commands, overwrite_option
+from lensplit.formats.atomic import refuse_existing
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+_burn_in = click.option(
+    "--burn-in",
+    type=click.FloatRange(0, 1, max_open=True),
+    default=0.3,
+    show_default=True,
+    help="Fraction of each MCMC chain to discard.",
+)
+
+
+@click.group(cls=Commands)
+@click.version_option(__version__)
+def main() -> None:
+    """Simulate data vectors and examine chains. Run the chains themselves with cobaya-run."""
+
+
+def _assignments(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, float]:
+    values = {}
+    for text in texts:
+        name, _sign, number = text.partition("=")
+        values[name.strip()] = click.FLOAT(number)
+        if not math.isfinite(values[name.strip()]):
+            raise click.BadParameter(f"{text!r} is not finite.")
+    return values
+
+
+@main.command()
+@click.argument("configuration", type=EXISTING_FILE)
+@click.option("-o", "--output", type=FILE, required=True, help="The SACC file to write.")
+@click.option(
+    "-p",
+    "--param",
+    "params",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=_assignments,
+    help="A true value. Other sampled parameters sit at the centre of their ref.",
+)
+@click.option("--noise", is_flag=True, help="Add a Gaussian draw from the covariance.")
+@click.option("--seed", type=click.IntRange(0, 2**63 - 1), help="Of the noise. Default: fresh.")
+@click.option("--data-file", type=FILE, help="Take the rows and covariance from this file.")
+@click.option("--likelihood", help="Which one, if the configuration has several.")
+@overwrite_option
+def simulate(
+    configuration: Path,
+    output: Path,
+    params: dict[str, float],
+    noise: bool,
+    seed: int | None,
+    data_file: Path | None,
+    likelihood: str | None,
+    overwrite: bool,
+) -> None:
+    """Write a simulated data vector for the likelihood of a run CONFIGURATION."""
+    refuse_existing(output, overwrite=overwrite)
+    if seed is not None and not noise:
+        raise click.UsageError("--seed has no effect without --noise.")
+    from cobaya_tools.simulate import simulate as run
+    from lensplit.formats.sacc_file import write_sacc
+
+    vector = run(
+        configuration, params, noise=noise, seed=seed, likelihood=likelihood, data_file=data_file
+    )
+    write_sacc(vector, output, overwrite=overwrite)
+    click.echo(f"Wrote {len(vector.rows)} simulated rows to {output}.")
+
+
+@main.command()
+@click.argument("chains", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option("-o", "--output", type=FILE, help="Default: <first chain>.triangle.png.")
+@click.option("-p", "--params", default="", help="Names separated by commas.")
+@_burn_in
+@overwrite_option
+def plot(
+    chains: tuple[Path, ...], output: Path | None, params: str, burn_in: float, overwrite: bool
+) -> None:
+    """Print the constraints of CHAINS, such as chains/des_br, and draw a triangle plot."""
+    from cobaya_tools.chains import constraints_table, load_chain
+    from cobaya_tools.plots import choose_parameters, triangle_plot
+
+    runs = list({run.root: run for run in (load_chain(c, burn_in) for c in chains)}.values())
+    output = output or Path(f"{runs[0].root}.triangle.png")
+    refuse_existing(output, overwrite=overwrite)
+    asked = params.replace(",", " ").split()
+    names = choose_parameters(runs, asked)
+    others = [] if asked else [name for run in runs for name in run.sampled]
+    click.echo(constraints_table(runs, list(dict.fromkeys(names + others))))
+    triangle_plot(runs, names, output, overwrite=overwrite)
+    click.echo(f"Wrote {output}.")
+
+
+@main.command()
+@click.argument("chain", type=click.Path(path_type=Path))
+@click.option("-o", "--output", type=FILE, required=True, help="The YAML file to write.")
+@_burn_in
+@overwrite_option
+def proposal(chain: Path, output: Path, burn_in: float, overwrite: bool) -> None:
+    """Write the covariance of CHAIN as a proposal that a configuration can include."""
+    from cobaya_tools.chains import load_chain, write_proposal
+
+    write_proposal(load_chain(chain, burn_in), output, overwrite=overwrite)
+    click.echo(f"Wrote {output}.")
+
+
+@main.command()
+@click.argument("survey", type=click.Choice(["des", "sdss"]))
+@click.option("-o", "--output", type=FILE, required=True, help="The SACC file to write.")
+@overwrite_option
+def template(survey: str, output: Path, overwrite: bool) -> None:
+    """Write the rows and provisional covariance of a bundled density-split SURVEY."""
+    from lensplit.formats.sacc_file import write_sacc
+    from lensplit.provisional import provisional_template
+    from lensplit.surveys import SPLIT_SURVEYS
+
+    write_sacc(provisional_template(SPLIT_SURVEYS[survey]), output, overwrite=overwrite)
+
+
+@main.command("train-emulator")
+@click.option("-o", "--output", type=FILE, help="Default: only validate the bundled emulator.")
+@click.option(
+    "--runs",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="camb_runs",
+    show_default=True,
+    help="The folder that keeps each CAMB run, so that the command resumes.",
+)
+@click.option("--draws", type=click.IntRange(10), default=200, show_default=True, help="To test.")
+@click.option("--seed", type=click.IntRange(0), default=2027, show_default=True, help="Of those.")
+@click.option("--processes", type=click.IntRange(1), default=2, show_default=True)
+@overwrite_option
+def train_emulator(
+    output: Path | None, runs: Path, draws: int, seed: int, processes: int, overwrite: bool
+) -> None:
+    """Train the emulator of CAMB's linear spectrum, and validate it on draws from the prior."""
+    from lensplit.emulator import training
+    from lensplit.emulator.model import bundled_emulator
+
+    if output is None:
+        emulator = bundled_emulator()
+    else:
+        refuse_existing(output, overwrite=overwrite)
+        emulator = training.train(runs, processes)
+        emulator.save(output, overwrite=overwrite)
+    click.echo(training.validate(emulator, runs, draws, seed, processes))

@@ -1,0 +1,66 @@
+"""Simulated data vectors from a run configuration."""
+
+import json
+import secrets
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from cobaya_tools import models
+from lensplit.errors import InputError
+from lensplit.formats.vector import DataVector
+
+# What stays true of a file when its values are replaced.
+_KEPT = ("aperture_arcmin", "mean_count", "n_quantiles", "n_mocks", "n_patches", "covariance")
+
+
+def simulate(
+    configuration: models.Configuration,
+    params: Mapping[str, float] | None = None,
+    *,
+    noise: bool = False,
+    seed: int | None = None,
+    likelihood: str | None = None,
+    data_file: Path | None = None,
+) -> DataVector:
+    """Return the model of the rows that a likelihood fits, with their covariance.
+
+    ``params`` may set sampled and fixed parameters, inside their priors or not. Other sampled
+    parameters sit at the centre of their ``ref``. ``data_file`` replaces the configuration's.
+    The metadata records every parameter, and the seed of the noise.
+    """
+    info = models.load_configuration(configuration)
+    name = models.choose_likelihood(info.get("likelihood") or {}, likelihood)
+    if data_file is not None:
+        info["likelihood"][name] = (info["likelihood"][name] or {}) | {"data_file": str(data_file)}
+    info["params"] = info.get("params") or {}
+    for key, value in (params or {}).items():
+        old = info["params"].get(key)
+        dropped = isinstance(old, Mapping) and old.get("drop", False)
+        info["params"][key] = {"value": value, "drop": dropped}
+    with models.build_model(info) as model, models.cobaya_errors():
+        source = models.our_likelihood(model, name)
+        point = models.central_point(model)
+        loglikes, derived = model.loglikes(point, as_dict=True)
+        inputs = model.parameterization.input_params()
+        if not np.isfinite(loglikes[name]):
+            raise InputError(f"The model rejects the point {inputs}; choose a physical one.")
+        values = source.predict(inputs)
+    truth = {key: float(value) for key, value in (derived | inputs).items() if "chi2" not in key}
+    metadata = {key: source.vector.metadata[key] for key in _KEPT if key in source.vector.metadata}
+    metadata |= {"simulated": True, "truth": json.dumps(truth)}
+    metadata["settings"] = json.dumps(
+        {key: info.get(key) for key in ("theory", "likelihood")}, default=str
+    )
+    description = "Simulated: the model with no noise."
+    if noise:
+        metadata["seed"] = secrets.randbits(32) if seed is None else seed
+        draw = np.random.default_rng(metadata["seed"]).standard_normal(len(values))
+        values = values + np.linalg.cholesky(source.gaussian.covariance) @ draw
+        description = "Simulated: the model with Gaussian noise."
+    if kind := metadata.get("covariance"):
+        description += f" Covariance: {kind}."
+    metadata["description"] = description
+    return replace(source.vector, values=values, metadata=metadata, extras={})

@@ -1,0 +1,82 @@
+"""The Gaussian likelihood that every statistic shares."""
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from lensplit.arrays import Array
+from lensplit.errors import InputError
+from lensplit.formats.vector import DataVector
+
+_SINGULAR = 1e-10  # the share of a row's variance that the rows before it leave unexplained
+
+
+def resamplings(vector: DataVector) -> int | None:
+    """Return how many mocks or jackknife patches estimated the covariance, if any did."""
+    jackknife = vector.metadata.get("covariance") == "jackknife"
+    count = vector.metadata.get("n_patches" if jackknife else "n_mocks")
+    return None if count is None else int(count)
+
+
+def hartlap_factor(n_mocks: int, n_data: int) -> float:
+    """Return the factor that unbiases a sample precision matrix (Gruen et al. 2018, Eq. IV.1)."""
+    return (n_mocks - n_data - 2) / (n_mocks - 1)
+
+
+def dodelson_schneider_factor(n_mocks: int, n_data: int, n_parameters: int) -> float:
+    """Return the factor for the scatter that a noisy covariance adds to the fit (Eq. IV.2)."""
+    spare = n_mocks - n_data
+    return 1 / (1 + max(n_data - n_parameters, 0) * (spare - 2) / ((spare - 1) * (spare - 4)))
+
+
+class Gaussian:
+    """The chi-squared of a data vector, once it has passed every check."""
+
+    def __init__(self, vector: DataVector, extra_variance: Array | float = 0.0) -> None:
+        given = _checked_covariance(vector)
+        self.values = vector.values
+        self.covariance = given + np.diag(np.broadcast_to(extra_variance, len(given)))
+        errors = np.sqrt(np.diag(self.covariance))
+        factor, failed = lapack.dpotrf(self.covariance / np.outer(errors, errors), lower=True)
+        dependent = np.flatnonzero(np.diag(factor) ** 2 < _SINGULAR)
+        if failed or dependent.size:
+            row = vector.rows[failed - 1 if failed else dependent[0]]
+            raise InputError(
+                f"The covariance in {vector.origin} is not positive definite: it fails at the row "
+                f"{row}. Cut the rows that others determine, or rebuild it."
+            )
+        self._whitener = np.asfortranarray(lapack.dtrtri(factor, lower=True)[0] / errors)
+
+    def whiten(self, residual: Array) -> Array:
+        """Return residuals, shape (n_row,), in units in which they are independent and of size 1."""
+        return blas.dtrmv(self._whitener, residual, lower=True)
+
+    def chi2(self, prediction: Array) -> float:
+        """Return the chi-squared of a prediction."""
+        whitened = self.whiten(self.values - prediction)
+        return float(whitened @ whitened)
+
+
+def _checked_covariance(vector: DataVector) -> Array:
+    covariance, size = vector.covariance, len(vector.rows)
+    if covariance is None:
+        raise InputError(f"{vector.origin} has no covariance; attach one.")
+    for label, bad in (
+        ("value is not finite", ~np.isfinite(vector.values)),
+        ("covariance is not finite", ~np.isfinite(covariance).all(axis=1)),
+        ("covariance is not positive definite, with a variance <= 0", np.diag(covariance) <= 0),
+    ):
+        if bad.any():
+            row = vector.rows[int(bad.argmax())]
+            raise InputError(f"{vector.origin}: at the row {row}, the {label}; repair or cut it.")
+    errors = np.sqrt(np.diag(covariance))
+    if np.any(abs(covariance - covariance.T) > 1e-4 * np.outer(errors, errors)):
+        raise InputError(f"The covariance in {vector.origin} is not symmetric; rebuild it.")
+    count = resamplings(vector)
+    if count is not None and count <= size + 4:
+        kind = "jackknife patches" if vector.metadata.get("covariance") == "jackknife" else "mocks"
+        raise InputError(
+            f"The covariance in {vector.origin} comes from {count} {kind}, too few for {size} rows: "
+            f"it is singular, or its inverse has no finite variance. Use more than {size + 4} "
+            "mocks, or cut rows."
+        )
+    return covariance

@@ -1,0 +1,61 @@
+"""Second and third moments of the matter contrast in concentric discs on the sphere.
+
+Limber's approximation makes them integrals over thin slices. Third moments are at tree level, with
+the non-linear spectrum in the amplitudes and the linear one in the slopes (Friedrich et al. 2018,
+arXiv:1710.05162, as applied by Gruen et al. 2018, section III).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import legendre_p_all
+
+from lensplit.arrays import Array
+from lensplit.physics.limber import Multipoles
+
+OSCILLATIONS = 120.0  # l theta at which the sums over multipoles have converged to 1e-4
+
+
+class DiscFilters(NamedTuple):
+    """Matrices from a reduced spectrum to covariances of the aperture with other discs.
+
+    Each has shape (n_node, n_angle), and its first column is the aperture with itself.
+    """
+
+    covariance: Array
+    by_aperture: Array  # its derivative by ln(aperture radius)
+    by_radius: Array  # its derivative by ln(radius of the other disc)
+
+
+def top_hat(theta: Array, ell_max: int) -> tuple[Array, Array]:
+    """Return F_l of discs and dF_l/dln(theta) from l = 1, each of shape (n_theta, ell_max)."""
+    legendre = legendre_p_all(ell_max + 1, np.cos(theta))[0].T
+    area = 2 * np.sin(theta[:, None] / 2) ** 2
+    window = (legendre[:, :-2] - legendre[:, 2:]) / ((2 * np.arange(1, ell_max + 1) + 1) * area)
+    return window, (theta * np.sin(theta))[:, None] * (legendre[:, 1:-1] - window) / area
+
+
+def disc_filters(theta: Array) -> tuple[Multipoles, DiscFilters]:
+    """Fold the discs of radii ``theta``, the first of which is the aperture, onto nodes."""
+    ell_max = int(OSCILLATIONS / max(theta.min(), theta[0] / 5))
+    multipoles, ell = Multipoles(ell_max), np.arange(1.0, ell_max + 1)
+    window, slope = top_hat(theta, ell_max)
+    modes = (2 * ell + 1) / (4 * np.pi)
+    pairs = [(window[0], window), (slope[0], window), (window[0], slope)]
+    return multipoles, DiscFilters(*(multipoles.fold(ell, modes * a * b).T for a, b in pairs))
+
+
+def slice_moments(linear: Array, nonlinear: Array, omega_m_z: Array, filters: DiscFilters) -> Array:
+    """Return <d_T d_theta> [Mpc] and <d_T^2 d_theta> [Mpc^2], shape (2, n_slice, n_angle).
+
+    ``linear`` and ``nonlinear`` are the slices' reduced spectra, and ``omega_m_z`` their matter
+    fractions. Column 0 holds the aperture's own variance and third moment.
+    """
+    second = nonlinear @ filters.covariance
+    linear_second = linear @ filters.covariance
+    aperture_slope = linear @ filters.by_aperture / linear_second
+    radius_slope = linear @ filters.by_radius / linear_second
+    growth = (1.5 + 3 / 14 * omega_m_z ** (-1 / 143))[:, None]  # 1 + mu, of the F2 kernel
+    third = second[:, :1] * (2 * growth + aperture_slope[:, :1] + aperture_slope)
+    third += second * (growth + radius_slope)
+    return np.array([second, third * second])

@@ -1,0 +1,88 @@
+"""Halofit of Takahashi et al. (2012, arXiv:1208.2701), with the neutrino terms of CAMB."""
+
+import numpy as np
+
+from lensplit.arrays import Array
+from lensplit.physics.wavenumbers import LN_K_WEIGHTS, LN_X
+
+_X2 = np.exp(2 * LN_X)
+# Trial radii in units of s. Below the smallest, about 2 kpc, a spectrum counts as linear.
+_LN_R_STEP = 0.125
+_LN_R = np.arange(-11.25, 1.0, _LN_R_STEP)
+_Y2 = _X2[:, None] * np.exp(2 * _LN_R)
+_GAUSSIAN = np.where(_Y2 < 60, LN_K_WEIGHTS[:, None] * np.exp(-_Y2), 0)
+_POWERS_OF_X2 = LN_K_WEIGHTS[:, None] * _X2[:, None] ** np.arange(4)
+
+# Eqs. A6-A13. Columns multiply 1, n, n^2, n^3, n^4 and the curvature C.
+_FIT = np.array(
+    [
+        [1.5222, 2.8553, 2.3706, 0.9903, 0.2250, -0.6038],  # log10 a
+        [-0.5642, 0.5864, 0.5716, 0, 0, -1.5474],  # log10 b
+        [0.3698, 2.0404, 0.8161, 0, 0, 0.5869],  # log10 c
+        [5.2105, 3.6902, 0, 0, 0, 0],  # log10 nu
+        [0.1971, -0.0843, 0, 0, 0, 0.8460],  # gamma
+        [6.0835, 1.3373, -0.1959, 0, 0, -5.5274],  # alpha
+        [2.0379, -0.7354, 0.3157, 1.2490, 0.3980, -0.1682],  # beta
+    ]
+)
+_FIT[:4] *= np.log(10)
+
+
+def nonlinear_scale(delta2: Array) -> tuple[Array, Array, Array]:
+    """Return ln(R/s), the slope n and the curvature C where the Gaussian-smoothed variance is 1.
+
+    ``delta2`` is the linear k^3 P/(2 pi^2) on ``LN_X``, shape (n_z, n_k), and must reach that
+    variance at some trial radius.
+    """
+    variance = delta2 @ _GAUSSIAN
+    inner = np.minimum((variance > 1).sum(axis=1), len(_LN_R) - 1) - 1
+    rows = np.arange(len(delta2))
+    above, below = np.log(variance[rows, inner]), np.log(variance[rows, inner + 1])
+    ln_r = _LN_R[inner] + _LN_R_STEP * above / (above - below)
+    # The cumulants of y^2 are the derivatives of ln(variance); they carry one Newton step.
+    r2 = np.exp(2 * ln_r)
+    s0, s1, s2, s3 = ((delta2 * np.exp(-np.minimum(r2[:, None] * _X2, 200))) @ _POWERS_OF_X2).T
+    mean, second, third = r2 * s1 / s0, r2**2 * s2 / s0, r2**3 * s3 / s0
+    spread = second - mean**2
+    skew = third - mean * (3 * spread + mean**2)
+    step = np.log(s0) / (2 * mean)
+    curvature = 4 * (mean - spread)
+    n_eff = 2 * mean - 3 + curvature * step
+    return ln_r + step, n_eff, curvature + 8 * (mean - 3 * spread + skew) * step
+
+
+def halofit(ln_delta2: Array, omega_m_z: Array, f_nu: float, s_times_h: float) -> Array:
+    """Return the non-linear ln[k^3 P/(2 pi^2)] from the linear one, both of shape (n_z, n_k).
+
+    Rows are in order of increasing redshift and columns follow ``LN_X``. ``omega_m_z`` is the
+    matter fraction at each redshift, ``f_nu`` the neutrinos' share of the matter, and
+    ``s_times_h`` the table's unit of length in Mpc/h.
+    """
+    result = ln_delta2.copy()
+    delta2 = np.exp(ln_delta2)
+    count = np.count_nonzero(delta2 @ _GAUSSIAN[:, 0] > 1.001)
+    if not count:
+        return result
+    delta2, omega = delta2[:count], omega_m_z[:count]
+    ln_r, n, curvature = nonlinear_scale(delta2.astype(float))
+    n2 = n * n
+    fit = _FIT @ np.array([np.ones(count), n, n2, n2 * n, n2 * n2, curvature])
+    fit[5] = abs(fit[5])
+    fit[6] += f_nu * (1.081 + 0.395 * n2)
+    fit[2] += 0.0743 * np.log(omega)
+    columns = np.vstack([fit, ln_r, 3 * omega**-0.0307, omega**-0.0585])
+    ln_a, ln_b, ln_c, ln_nu, gamma, alpha, beta, ln_r, f1, f2 = columns[:, :, None].astype(
+        ln_delta2.dtype
+    )
+
+    ln_y = LN_X.astype(ln_delta2.dtype) + ln_r
+    y = np.exp(ln_y)
+    y2 = y * y
+    k2 = _X2 / s_times_h**2
+    boosted = delta2 * (1 + 47.48 * f_nu * k2 / (1 + 1.5 * k2)).astype(ln_delta2.dtype)
+    exponent = np.maximum(beta * np.log(1 + boosted) - (2 * y + y2) / 8, -60)
+    quasi_linear = delta2 * np.exp(exponent) / (1 + alpha * boosted)
+    turnover = 1 + np.exp(ln_b + f2 * ln_y) + np.exp((3 - gamma) * (ln_c + ln_y))
+    one_halo = np.exp(np.maximum(ln_a + f1 * ln_y, -40)) / (turnover * (1 + np.exp(ln_nu) / y2))
+    result[:count] = np.log(quasi_linear + (1 + 0.977 * f_nu) * one_halo)
+    return result

@@ -1,0 +1,67 @@
+"""Interpolation written as fixed matrices, so that a likelihood step only multiplies."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.interpolate import BSpline, make_interp_spline
+
+from lensplit.arrays import Array
+
+
+def spline_matrix(nodes: Array, x: Array, degree: int = 3) -> Array:
+    """Return the matrix, shape (n_x, n_nodes), that splines values at ``nodes`` onto ``x``."""
+    return make_interp_spline(nodes, np.eye(len(nodes)), k=degree)(x)
+
+
+class SplineSum:
+    """Folds a weighted sum over many points ``x`` into weights on the few nodes of a spline."""
+
+    def __init__(self, nodes: Array) -> None:
+        self._cardinal = make_interp_spline(nodes, np.eye(len(nodes)), k=5)
+
+    def __call__(self, x: Array, weights: Array) -> Array:
+        """Map ``weights``, shape (..., n_x), to shape (..., n_nodes)."""
+        basis = BSpline.design_matrix(x, self._cardinal.t, self._cardinal.k, extrapolate=True)
+        return (weights @ basis) @ self._cardinal.c
+
+
+class Warp(NamedTuple):
+    """A coordinate that counts nodes: evenly spaced in t, with ``extra`` more around ``centre``."""
+
+    step: float
+    extra: float
+    centre: float
+    width: float
+
+    def __call__(self, t: Array) -> Array:
+        """Return the node count at ``t``, from an arbitrary origin."""
+        return t / self.step + self.extra / 2 * np.tanh((t - self.centre) / self.width)
+
+    def spacing(self, t: Array) -> Array:
+        """Return the distance in t between nodes."""
+        bump = self.extra / (2 * self.width) / np.cosh((t - self.centre) / self.width) ** 2
+        return 1 / (1 / self.step + bump)
+
+    def nodes(self, start: float, stop: float) -> Array:
+        """Return the nodes from ``start`` to the first at or past ``stop``."""
+        table = np.linspace(start, stop + self.step, 4096)
+        first, last = self(np.array([start, stop]))
+        counts = first + np.arange(np.ceil(last - first) + 1)
+        t = np.interp(counts, self(table), table)
+        return t - (self(t) - counts) * self.spacing(t)
+
+
+def interpolate_rows(table: Array, position: Array) -> Array:
+    """Interpolate each row of ``table`` at its own fractional indices, with a local cubic.
+
+    ``position`` has shape (n_row, n), and stays one node short of both ends of a row.
+    """
+    whole = np.floor(position)
+    f = position - whole
+    index = whole.astype(np.intp)
+    index += np.arange(-1, table.size - 1, table.shape[1])[:, None]
+    flat = table.ravel()
+    before, left, right, after = (flat[shift:].take(index) for shift in range(4))
+    slope = right - left
+    bend = (2 - f) * (slope - left + before) + (1 + f) * (after - right - slope)
+    return left + f * (slope + (f - 1) * bend / 6)

@@ -1,0 +1,49 @@
+"""Line-of-sight weights of DES & SPT (2019, arXiv:1810.02322), Eqs. 2-4 and 10-11.
+
+All are in 1/Mpc, on an even grid in redshift. ``shares`` has shape (..., n_z), and holds the
+fraction of a bin's galaxies at each grid point.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lensplit.arrays import Array
+
+ALIGNMENT_PIVOT = 0.62
+
+
+class Geometry(NamedTuple):
+    """A cosmology on the redshift grid. Every field has shape (n_z,)."""
+
+    z: Array
+    chi: Array  # [Mpc]
+    dchi: Array  # [Mpc], the depth of each grid step
+    lensing: Array  # 3 Omega_m H0^2 chi/(2 c^2 a)
+    alignment: Array  # 0.0139 Omega_m/D(z)
+    cmb: Array  # the kernel of CMB lensing
+
+    def part(self, span: slice) -> "Geometry":
+        """Return a range of the grid."""
+        return Geometry(*(field[span] for field in self))
+
+
+def density_kernel(shares: Array, geometry: Geometry) -> Array:
+    """Return n(z) dz/dchi (Eq. 4 without the bias)."""
+    return shares / geometry.dchi
+
+
+def lensing_kernel(shares: Array, geometry: Geometry) -> Array:
+    """Return the convergence kernel (Eq. 2), as a sum over source planes."""
+    over_chi = shares / geometry.chi
+    behind = shares[..., ::-1].cumsum(axis=-1)[..., ::-1]
+    behind_over_chi = over_chi[..., ::-1].cumsum(axis=-1)[..., ::-1]
+    # The last term is the end correction of the trapezoid rule, at the kink of the integrand.
+    efficiency = behind - geometry.chi * behind_over_chi + geometry.dchi / 12 * over_chi
+    return geometry.lensing * efficiency
+
+
+def alignment_kernel(shares: Array, geometry: Geometry, eta: float) -> Array:
+    """Return what alignments of unit amplitude add to the convergence kernel (Eqs. 10-11)."""
+    scaling = ((1 + geometry.z) / (1 + ALIGNMENT_PIVOT)) ** eta
+    return shares * (-geometry.alignment * scaling / geometry.dchi)

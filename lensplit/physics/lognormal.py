@@ -1,0 +1,81 @@
+"""The log-normal closure of Gruen et al. (2018, arXiv:1710.05045), sections III.1 and III.2."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from lensplit.arrays import Array
+
+# The response of a quantile is a smooth, bounded function of g, the rate in exp(g x). It is
+# tabulated at Chebyshev nodes in g/(g + 2), and has saturated by the last.
+_MAX_RATE = 6.0
+_T = np.polynomial.chebyshev.chebpts1(12)
+_RATES = 2 / (1 / ((_T + 1) / 2 * _MAX_RATE / (_MAX_RATE + 2)) - 1)
+_TO_POWERS = np.linalg.inv(np.vander(_T, increasing=True))
+
+
+class LogNormal(NamedTuple):
+    """The contrast delta = shift [exp(width x - width^2/2) - 1] of a standard normal x."""
+
+    variance: float
+    shift: float
+    width: float
+
+    @classmethod
+    def from_moments(cls, variance: float, third_moment: float) -> "LogNormal":
+        """Match both moments. Without positive skewness, the field is Gaussian to 1e-9."""
+        skewness = max(third_moment / variance**1.5, 1e-9)
+        scatter = 2 * math.sinh(math.asinh(skewness / 2) / 3)
+        return cls(variance, math.sqrt(variance) / scatter, math.sqrt(math.log1p(scatter**2)))
+
+    def contrast(self, x: Array) -> Array:
+        """Return delta at ``x``."""
+        return self.shift * np.expm1(self.width * x - self.width**2 / 2)
+
+    def generator_correlation(self, r: float) -> float:
+        """Return the correlation of the x of two such fields whose contrasts correlate by ``r``."""
+        return math.log1p(r * self.variance / self.shift**2) / self.width**2
+
+    def coupling(self, covariance: Array, third: Array) -> Array:
+        """Return <delta kappa>/(shift kappa0) from <delta kappa> and <delta^2 kappa>.
+
+        Unlike the shift kappa0 of the convergence, this stays finite as that turns Gaussian.
+        """
+        ratio = third * covariance / (covariance * covariance + 1e-200)
+        spread = self.variance / self.shift
+        return (ratio - 2 * spread) / (self.shift + spread)
+
+
+def quantile_response(x: Array, weights: Array) -> Array:
+    """Return a polynomial for <exp(g x - g^2/2) - 1>/g in each quantile, shape (n_quantile, 12).
+
+    ``weights``, shape (n_quantile, n_x), is the distribution of x in each of the quantiles.
+    """
+    rates = _RATES[:, None]
+    response = weights @ (np.expm1(rates * (x - rates / 2)) / rates).T
+    # The top quantile holds the tail that the grid lacks; all together average to zero.
+    response[-1] = -response[:-1].sum(axis=0)
+    return response @ _TO_POWERS.T
+
+
+def quantile_means(
+    field: LogNormal, response: Array, rho: float, covariance: Array, third: Array
+) -> Array:
+    """Return the mean in each quantile of quantities that are jointly log-normal with ``field``.
+
+    ``covariance`` and ``third`` are their <delta kappa> and <delta^2 kappa>, of shape (n,), or
+    (n_quantile, n) if they differ by quantile. ``rho`` correlates the x of galaxies and matter.
+    The result has shape (n_quantile, n).
+    """
+    coupling = np.maximum(field.coupling(covariance, third), 1e-30)
+    logarithm = np.log1p(coupling)
+    rate = np.minimum(rho / field.width * logarithm, _MAX_RATE)
+    t = rate / (rate + 2) * (2 + 4 / _MAX_RATE) - 1
+    powers = np.empty((len(_T), *t.shape))
+    powers[0], powers[1], powers[2] = 1, t, t * t
+    np.multiply(powers[1:3], powers[2], out=powers[3:5])
+    np.multiply(powers[1:5], powers[4], out=powers[5:9])
+    np.multiply(powers[1:4], powers[8], out=powers[9:])
+    series = response @ powers if t.ndim == 1 else (response[:, None] @ powers.swapaxes(0, 1))[:, 0]
+    return series * (covariance * logarithm / coupling * (rho / (field.shift * field.width)))

@@ -1,0 +1,96 @@
+"""Redshift distributions on an even grid, and their photo-z shifts."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.interpolate import CubicSpline, PchipInterpolator
+from scipy.ndimage import convolve1d
+
+from lensplit.arrays import Array
+from lensplit.errors import InputError
+
+MAX_SHIFT = 0.5
+MAX_REDSHIFT = 20.0
+_STEPS = 0.01 / 2 ** np.arange(5)
+_PHASES = 16  # sub-steps of a grid step, between which a shift is interpolated
+
+Table = tuple[Array, Array]  # redshifts of bin centres, and n(z) of any normalisation
+
+
+def cumulative(table: Table, z: Array) -> Array:
+    """Return the share of the galaxies below ``z``.
+
+    n(z) is a cubic spline through the table, out to half a bin past each end. Where the spacing
+    jumps, as in a top-hat given by its corners, a spline would ring, and a monotone cubic is used.
+    """
+    centres, density = table
+    gaps = np.diff(centres)
+    even = np.all(abs(np.diff(np.log(gaps))) < np.log(3))
+    integral = (CubicSpline if even else PchipInterpolator)(centres, density).antiderivative()
+    ends = np.array([centres[0] - gaps[0] / 2, centres[-1] + gaps[-1] / 2])
+    low, high = integral(ends)
+    return (integral(z.clip(*ends)) - low) / (high - low)
+
+
+def highest_redshift(tables: Sequence[Table]) -> float:
+    """Return the redshift past which no table holds more than 1e-7 of its galaxies."""
+    highest = 0.0
+    for table in tables:
+        z = np.append(table[0], 2 * table[0][-1] - table[0][-2])
+        last = np.flatnonzero(abs(1 - cumulative(table, z)) > 1e-7).max(initial=-1)
+        highest = max(highest, float(z[last + 1]))
+    if highest > MAX_REDSHIFT:
+        raise InputError(
+            f"An n(z) reaches z = {highest:g}, and the limit is {MAX_REDSHIFT:g}; check that its "
+            "first column holds redshifts."
+        )
+    return highest
+
+
+def _sub_step_shares(tables: Sequence[Table], step: float, size: int) -> tuple[Array, Array]:
+    """Return the share of each table in every sub-step, as it is and as a grid step sees it.
+
+    The second is spread with the kernel of cubic interpolation. A sum over grid points then
+    integrates any cubic in z exactly against n(z), however spiky that is.
+    """
+    edges = -MAX_SHIFT + (np.arange(size + 1) - 0.5) * step / _PHASES
+    shares = np.diff([cumulative(table, edges) for table in tables], axis=1)
+    d = abs(np.arange(-2 * _PHASES, 2 * _PHASES + 1)) / _PHASES
+    kernel = (d - 1) * (d - 2) * np.where(d < 1, (d + 1) / 2, (3 - d) / 6)
+    return shares, convolve1d(shares, kernel / _PHASES, axis=1, mode="constant")
+
+
+def choose_step(lenses: Sequence[Table], sources: Sequence[Table]) -> float:
+    """Return the widest step that keeps the integral of n(z)^2, the one quantity that needs it.
+
+    That integral sets the clustering of lenses, and only the small alignment term of sources.
+    """
+    tables = [*lenses, *sources]
+    tolerance = np.repeat([4e-4, 2e-2], [len(lenses), len(sources)])
+    span = highest_redshift(tables) + 2 * MAX_SHIFT
+    for step in _STEPS:
+        exact, seen = _sub_step_shares(tables, step, int(span / step * _PHASES))
+        if np.all(abs((seen**2).sum(axis=1) / (exact**2).sum(axis=1) - 1) < tolerance):
+            break
+    return float(step)
+
+
+class Distributions:
+    """The share of each bin's galaxies at the points z = (i + 1/2) ``step``, for any shifts."""
+
+    def __init__(self, tables: Sequence[Table], step: float, n_z: int) -> None:
+        self._per_shift = _PHASES / step
+        size = _PHASES * (n_z + 2) + 2 * round(MAX_SHIFT * self._per_shift)
+        self._flat = _sub_step_shares(tables, step, size)[1].ravel()
+        self._unshifted = size * np.arange(len(tables))[:, None] + _PHASES * np.arange(n_z)
+
+    def shifted(self, dz: Sequence[float]) -> Array:
+        """Return n(z - dz) dz, cut at z = 0 and with rows summing to one, shape (n_bin, n_z)."""
+        if max(map(abs, dz)) > MAX_SHIFT:
+            raise InputError(f"Photo-z shifts of {list(dz)} pass +-{MAX_SHIFT}; narrow the prior.")
+        position = (MAX_SHIFT - np.array(dz)[:, None]) * self._per_shift + _PHASES / 2
+        whole = position.astype(np.intp)
+        index = self._unshifted + whole
+        shares = self._flat.take(index)
+        shares += (position - whole) * (self._flat[1:].take(index) - shares)
+        return shares / shares.sum(axis=1, keepdims=True)

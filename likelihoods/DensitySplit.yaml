@@ -1,0 +1,23 @@
+# Counts and lensing in cells (Gruen et al. 2018, arXiv:1710.05045).
+
+# A SACC file: a path from the working directory, or the name of a bundled one.
+data_file:
+
+# Cuts. The shear of an angular bin is kept if its `theta` lies in the range [arcmin].
+theta_min:    # default: the aperture radius
+theta_max:    # default: no limit
+quantiles:    # default: all but the middle one, such as [1, 2, 4, 5]
+source_bins:  # default: all, counted from 1
+statistics:   # default: [split_shear, split_counts]
+
+# An error added in quadrature to each relative count (section IV.3).
+count_floor: 0.002
+
+# For the Dodelson-Schneider factor. Default: the sampled parameters that the model depends on.
+n_parameters:
+
+# Put before the name of every nuisance parameter, so that two likelihoods can coexist.
+prefix:
+
+stop_at_error: True
+speed: 20000

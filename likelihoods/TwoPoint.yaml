@@ -1,0 +1,29 @@
+# Two-point functions of galaxies, shear and CMB lensing (DES & SPT 2019, arXiv:1810.02322).
+
+# A SACC, twopoint FITS or .dataset file: a path from the working directory, or the name of a
+# bundled one. Default: the DES Y1 3x2pt data that cobaya-install fetches.
+data_file:
+
+# Any of xip, xim, gammat, wtheta, galaxy_cmbkappa, shear_cmbkappa. Default: all in the file.
+statistics:
+
+# Angles kept [arcmin], by statistic and pair of bins, lens first. Default: every row. For example
+#   xip: [7, 250]
+#   gammat: {"*,*": [30, 250], "1,*": [64, 250], "5,1": drop}
+cuts:
+
+# Average the model over each angular bin whose edges the file gives.
+bin_average: True
+
+# The filter of the CMB lensing map, in place of the file's. A twopoint file holds none.
+# For example {fwhm_arcmin: 5.4, ell_min: 30, ell_max: 3000}
+kappa_filter:
+
+# For the Dodelson-Schneider factor. Default: the sampled parameters that the model depends on.
+n_parameters:
+
+# Put before the name of every nuisance parameter, so that two likelihoods can coexist.
+prefix:
+
+stop_at_error: True
+speed: 10000

@@ -1,0 +1,38 @@
+"""Finding the file that a likelihood names."""
+
+from functools import lru_cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from lensplit.errors import InputError
+from lensplit.formats.reader import read_vector
+from lensplit.formats.vector import DataVector
+
+BUNDLED = Path(str(files("lensplit") / "data"))
+
+
+def load(data_file: Any) -> DataVector:
+    """Read a path, or the bundled file of that name if the working directory has none."""
+    bundled = sorted(path.name for path in BUNDLED.glob("*.fits"))
+    if not isinstance(data_file, str | Path):
+        raise InputError(f"`data_file` is {data_file!r}; give a path, or one of {bundled}.")
+    path = Path(data_file).expanduser()
+    if not path.exists() and str(data_file) in bundled:
+        path = BUNDLED / path
+    if not path.is_file():
+        raise InputError(
+            f"There is no data file {path.absolute()}. Give `data_file` a path from the working "
+            f"directory, or the name of a bundled file: {', '.join(bundled)}."
+        )
+    # A .dataset points to other files, whose changes its own date would not show.
+    if path.suffix.lower() == ".dataset":
+        return read_vector(path)
+    status = path.stat()
+    return _read_once(path.absolute(), status.st_ino, status.st_size, status.st_mtime_ns)
+
+
+@lru_cache(maxsize=2)
+def _read_once(path: Path, *_identity: int) -> DataVector:
+    """Cobaya asks for a likelihood's parameters before it creates it, and both need the file."""
+    return read_vector(path)

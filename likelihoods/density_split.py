@@ -1,0 +1,66 @@
+"""The likelihood of counts and lensing in cells."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from lensplit.arrays import Array
+from lensplit.errors import InputError
+from lensplit.formats.cuts import select_density_split
+from lensplit.formats.vector import DataVector
+from lensplit.physics.density_split import DensitySplitModel
+from likelihoods import data_files
+from likelihoods.gaussian import GaussianLikelihood
+from likelihoods.nuisance import Nuisance, fixed, flat, source_nuisances
+
+_CUTS = ("statistics", "theta_min", "theta_max", "quantiles", "source_bins")
+
+
+class DensitySplit(GaussianLikelihood):
+    """Gruen et al. (2018), section V. The count model is chosen by which parameters are free."""
+
+    count_floor: float
+
+    _product = "density_split_signal"
+    _own_stems = ("m",)
+
+    @classmethod
+    def load(cls, options: Mapping[str, Any]) -> DataVector:
+        """Read the file and apply the cuts."""
+        vector = data_files.load(options["data_file"])
+        return select_density_split(vector, **{name: options[name] for name in _CUTS})
+
+    @classmethod
+    def nuisances(cls, vector: DataVector) -> list[Nuisance]:
+        """Default to the b model, with every other parameter at its neutral value."""
+        count = len(vector.sources)
+        used = {row.bins[1] for row in vector.rows if row.statistic == "split_shear"}
+        lensed = (1,) if used else ()
+        return [
+            Nuisance("b", "b", flat(0.8, 2.5, 1.55, 0.02)),
+            Nuisance("r", "r", fixed(1.0), used=lensed),
+            Nuisance("alpha0", r"\alpha_0", fixed(1.0)),
+            Nuisance("alpha1", r"\alpha_1", fixed(0.0)),
+            Nuisance("dS3", r"\Delta S_3/S_3", fixed(0.0)),
+            Nuisance("dz_lens", r"\Delta z_\mathrm{l}", fixed(0.0)),
+            *source_nuisances(count, used),
+            Nuisance("b_src", r"b_\mathrm{s}^{#}", fixed(0.0), count, used),
+            Nuisance("A_IA", r"A_\mathrm{IA}", fixed(0.0), used=lensed),
+            Nuisance("eta_IA", r"\eta_\mathrm{IA}", fixed(0.0), used=lensed),
+        ]
+
+    def build_model(self) -> DensitySplitModel:
+        """Return the model of the rows kept."""
+        return DensitySplitModel(self.vector)
+
+    def extra_variance(self) -> Array:
+        """Put a floor under the errors of the counts."""
+        if not isinstance(self.count_floor, int | float) or not self.count_floor >= 0:
+            raise InputError(f"`count_floor` is {self.count_floor!r}; give a number, 0 or more.")
+        is_count = [row.statistic == "split_counts" for row in self.vector.rows]
+        return self.count_floor**2 * np.array(is_count)
+
+    def predict(self, params: Mapping[str, float]) -> Array:
+        """Apply the shear calibration."""
+        return self.survey.model.calibrate(self.theory_result(), self.survey.values(params, "m"))

@@ -1,0 +1,95 @@
+"""The likelihood of the two-point functions."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from cobaya.likelihood import Likelihood
+from cobaya.likelihoods.base_classes import InstallableLikelihood
+
+from lensplit.arrays import Array
+from lensplit.errors import InputError
+from lensplit.formats.cuts import select_two_point
+from lensplit.formats.kappa_filter import parse_kappa_filter
+from lensplit.formats.rows import Row
+from lensplit.formats.vector import DataVector, Nz
+from lensplit.physics.two_point import TwoPointModel
+from likelihoods import data_files
+from likelihoods.gaussian import GaussianLikelihood
+from likelihoods.nuisance import Nuisance, fixed, flat, source_nuisances
+
+_INSTALLED_FILE = "DES_1YR_final.dataset"
+
+
+class TwoPoint(GaussianLikelihood, InstallableLikelihood):
+    """DES & SPT (2019), section II, for any of its six statistics."""
+
+    install_options = {"github_repository": "CobayaSampler/des_data", "github_release": "v1.0"}  # noqa: RUF012
+
+    _product = "two_point_terms"
+    _own_stems = ("b", "m", "A_IA")
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        # The parent's constructor would demand the installed data even of a user who has a file.
+        Likelihood.__init__(self, *args, **kwargs)
+
+    @classmethod
+    def load(cls, options: Mapping[str, Any]) -> DataVector:
+        """Read the file and apply the cuts."""
+        vector = data_files.load(options["data_file"] or cls._installed(options["packages_path"]))
+        if options["kappa_filter"] is not None:
+            vector = replace(vector, kappa_filter=parse_kappa_filter(options["kappa_filter"]))
+        if not options["bin_average"]:
+            rows = tuple(row._replace(theta_min=0.0, theta_max=0.0) for row in vector.rows)
+            vector = replace(vector, rows=rows)
+        return select_two_point(vector, options["statistics"], options["cuts"])
+
+    @classmethod
+    def _installed(cls, packages_path: str | None) -> Path:
+        path = Path(cls.get_path(str(packages_path or "packages"))) / _INSTALLED_FILE
+        if not path.is_file():
+            raise InputError(
+                f"The DES Y1 data is not at {path}. Get it with `cobaya-install likelihoods.TwoPoint"
+                f" --packages-path {packages_path or 'packages'}`, or set `data_file`."
+            )
+        return path
+
+    @classmethod
+    def outline(cls, options: Mapping[str, Any]) -> DataVector:
+        """Stand in for the installed file with its five lens and four source bins."""
+        if options["data_file"]:
+            return cls.load(options)
+        rows = [Row("gammat", (i, j), 1.0) for i in range(1, 6) for j in range(1, 5)]
+        rows += [Row(name, (j, j), 1.0) for name in ("xip", "xim") for j in range(1, 5)]
+        rows += [Row("wtheta", (i, i), 1.0) for i in range(1, 6)]
+        nz = Nz(np.empty(0), np.empty(0))
+        shape = DataVector(
+            tuple(rows), np.zeros(len(rows)), None, (nz,) * 5, (nz,) * 4, origin=_INSTALLED_FILE
+        )
+        return select_two_point(shape, options["statistics"])
+
+    @classmethod
+    def nuisances(cls, vector: DataVector) -> list[Nuisance]:
+        """Default to the flat priors of Table 1, and to no shifts."""
+        tracers = {tracer for row in vector.rows for tracer in row.tracers}
+        lenses, sources = ({n for role, n in tracers if role == kind} for kind in ("lens", "src"))
+        n_lens, lensed = len(vector.lenses), (1,) if sources else ()
+        return [
+            Nuisance("b", "b_{#}", flat(0.8, 3.0, 1.7, 0.04), n_lens, lenses, idle=1.0),
+            Nuisance("dz_lens", r"\Delta z_\mathrm{l}^{#}", fixed(0.0), n_lens, lenses),
+            *source_nuisances(len(vector.sources), sources),
+            Nuisance("A_IA", r"A_\mathrm{IA}", flat(-5.0, 5.0, 0.5, 0.1), used=lensed),
+            Nuisance("eta_IA", r"\eta_\mathrm{IA}", flat(-5.0, 5.0, 0.0, 0.5), used=lensed),
+        ]
+
+    def build_model(self) -> TwoPointModel:
+        """Return the model of the rows kept."""
+        return TwoPointModel(self.vector)
+
+    def predict(self, params: Mapping[str, float]) -> Array:
+        """Apply the biases, the shear calibration and the amplitude of alignments."""
+        survey = self.survey
+        b, m = survey.values(params, "b"), survey.values(params, "m")
+        return survey.model.combine(self.theory_result(), b, m, survey.value(params, "A_IA"))

@@ -1,0 +1,16 @@
+# Density split statistics of SIMULATED DES Y1 data, with the (b, alpha0, alpha1) model.
+theory:
+  cobaya_theories.Halofit:
+    linear: eisenstein_hu
+  cobaya_theories.DensitySplit:
+likelihood:
+  likelihoods.DensitySplit:
+    data_file: des_density_split.fits
+params: !defaults
+  - priors/split_cosmology
+  - priors/counts_b
+  - priors/counts_alpha
+  - priors/split_des_metacalibration  # or priors/split_des_im3shape
+sampler:
+  mcmc: !defaults [shared/mcmc, proposals/des_alpha]
+output: chains/des_alpha

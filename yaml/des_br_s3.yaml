@@ -1,0 +1,17 @@
+# Density split statistics of SIMULATED DES Y1 data, with the (b, r) model and free skewness.
+theory:
+  cobaya_theories.Halofit:
+    linear: eisenstein_hu
+  cobaya_theories.DensitySplit:
+likelihood:
+  likelihoods.DensitySplit:
+    data_file: des_density_split.fits
+params: !defaults
+  - priors/split_cosmology
+  - priors/counts_b
+  - priors/counts_r
+  - priors/free_skewness
+  - priors/split_des_metacalibration  # or priors/split_des_im3shape
+sampler:
+  mcmc: !defaults [shared/mcmc, proposals/des_br_s3]
+output: chains/des_br_s3

@@ -1,0 +1,16 @@
+# Density split statistics of SIMULATED SDSS data, with the (b, alpha0, alpha1) model.
+theory:
+  cobaya_theories.Halofit:
+    linear: eisenstein_hu
+  cobaya_theories.DensitySplit:
+likelihood:
+  likelihoods.DensitySplit:
+    data_file: sdss_density_split.fits
+params: !defaults
+  - priors/split_cosmology
+  - priors/counts_b
+  - priors/counts_alpha
+  - priors/split_sdss
+sampler:
+  mcmc: !defaults [shared/mcmc, proposals/sdss_alpha]
+output: chains/sdss_alpha
