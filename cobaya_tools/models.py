@@ -1,5 +1,6 @@
 """Cobaya models from run configurations."""
 
+import logging
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -7,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cobaya.input import load_info_overrides
-from cobaya.log import LoggedError
+from cobaya.log import LoggedError, NoLogging
 from cobaya.model import Model, get_model
 from cobaya.yaml import InputSyntaxError
 
@@ -21,7 +22,8 @@ Configuration = Path | str | Mapping[str, Any]
 def cobaya_errors() -> Iterator[None]:
     """Report Cobaya's complaints about a configuration as a user's mistake."""
     try:
-        yield
+        with NoLogging(logging.ERROR):  # or each complaint would also be logged
+            yield
     except (LoggedError, InputSyntaxError) as error:
         raise InputError(str(error)) from error
 
@@ -38,8 +40,9 @@ def load_configuration(configuration: Configuration) -> dict[str, Any]:
 
 def build_model(info: Mapping[str, Any]) -> Model:
     """Return the model of a loaded configuration."""
+    blocks = ("theory", "likelihood", "prior", "params", "auto_params", "packages_path")
     with cobaya_errors():
-        return get_model(info)
+        return get_model({name: info[name] for name in blocks if name in info})
 
 
 def choose_likelihood(likelihoods: Mapping[str, Any], name: str | None) -> str:

@@ -47,7 +47,7 @@ class Gaussian:
         self._whitener = np.asfortranarray(lapack.dtrtri(factor, lower=True)[0] / errors)
 
     def whiten(self, residual: Array) -> Array:
-        """Return residuals, shape (n_row,), in units in which they are independent and of size 1."""
+        """Return residuals, shape (n_row,), made independent and of unit variance."""
         return blas.dtrmv(self._whitener, residual, lower=True)
 
     def chi2(self, prediction: Array) -> float:
@@ -75,8 +75,8 @@ def _checked_covariance(vector: DataVector) -> Array:
     if count is not None and count <= size + 4:
         kind = "jackknife patches" if vector.metadata.get("covariance") == "jackknife" else "mocks"
         raise InputError(
-            f"The covariance in {vector.origin} comes from {count} {kind}, too few for {size} rows: "
-            f"it is singular, or its inverse has no finite variance. Use more than {size + 4} "
-            "mocks, or cut rows."
+            f"The covariance in {vector.origin} comes from {count} {kind}, too few for {size} "
+            f"rows: it is singular, or its inverse has no finite variance. Use more than "
+            f"{size + 4} mocks, or cut rows."
         )
     return covariance

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 
 class Nuisance(NamedTuple):
-    """A parameter, or one for each of ``count`` bins, with its Cobaya defaults.
+    """A parameter, or one for each of ``n_bins`` bins, with its Cobaya defaults.
 
     ``used`` lists the bins that the fitted rows depend on; a parameter with no bins is bin 1. The
     others are still accepted, so that a cut needs no change of ``params``, but default to ``idle``.
@@ -14,14 +14,14 @@ class Nuisance(NamedTuple):
     stem: str
     latex: str
     default: dict[str, Any]
-    count: int | None = None
+    n_bins: int | None = None
     used: Collection[int] = (1,)
     idle: float = 0.0
 
     def expand(self, prefix: str) -> Iterator[tuple[str, dict[str, Any], bool]]:
         """Yield each parameter's name, its defaults, and whether the fit depends on it."""
-        for number in range(1, 2 if self.count is None else self.count + 1):
-            suffix = "" if self.count is None else str(number)
+        for number in range(1, 2 if self.n_bins is None else self.n_bins + 1):
+            suffix = "" if self.n_bins is None else str(number)
             used = number in self.used
             default = self.default if used or "value" in self.default else {"value": self.idle}
             latex = self.latex.replace("#", suffix)

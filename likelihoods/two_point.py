@@ -51,8 +51,9 @@ class TwoPoint(GaussianLikelihood, InstallableLikelihood):
         path = Path(cls.get_path(str(packages_path or "packages"))) / _INSTALLED_FILE
         if not path.is_file():
             raise InputError(
-                f"The DES Y1 data is not at {path}. Get it with `cobaya-install likelihoods.TwoPoint"
-                f" --packages-path {packages_path or 'packages'}`, or set `data_file`."
+                f"The DES Y1 data is not at {path}. Get it with `cobaya-install "
+                f"likelihoods.TwoPoint --packages-path {packages_path or 'packages'}`, or set "
+                "`data_file`."
             )
         return path
 

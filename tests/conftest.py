@@ -19,3 +19,11 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("LENSPLIT_FORBID_SKIPS"):
         report.outcome = "failed"
     return report
+
+
+@pytest.fixture(scope="session")
+def packages(shared, tmp_path_factory):
+    """A Cobaya packages folder that holds the public data."""
+    from reference_cases import make_packages_folder
+
+    return make_packages_folder(shared, tmp_path_factory.mktemp("packages"))

@@ -21,13 +21,14 @@ def training_points(count: int) -> list[Densities]:
     cube = 1.02 * (cube + np.sin(np.pi * cube / 2)) / 2
     low, high = (np.append(np.log(end[:3]), np.sqrt(end[3])) for end in np.transpose(PRIOR))
     warped = (cube * (high - low) + low + high) / 2
-    points = [Densities(*np.exp(row[:3]).tolist(), float(row[3] ** 2)) for row in warped]
+    points = [Densities(*np.append(np.exp(row[:3]), row[3] ** 2).tolist()) for row in warped]
     return [point for point in points if cold_fraction(point) > 0.2][:count]
 
 
 def prior_draws(count: int, seed: int) -> list[Densities]:
     """Draw from the flat prior of DES & SPT (2019), Table 1."""
-    rows = np.random.default_rng(seed).uniform(*np.transpose(PRIOR), size=(count, 4))
+    low, high = np.transpose(PRIOR)
+    rows = np.random.default_rng(seed).uniform(low, high, size=(count, 4))
     return [Densities(*row) for row in rows.tolist()]
 
 

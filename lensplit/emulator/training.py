@@ -18,8 +18,8 @@ from lensplit.physics.interpolation import spline_matrix
 from lensplit.physics.wavenumbers import LN_X
 
 _RUNS = 1000
-_DEGREE = 9
-_COST = (1, 1, 3, 1.3)  # of one power of each coordinate; H0 only scales the growth, so needs few
+_DEGREE = 10
+_COST = (1, 1, 3, 1.6)  # of one power of each coordinate; H0 only scales the growth, so needs few
 _COMPONENTS = 32
 
 

@@ -58,7 +58,7 @@ def read_dataset(path: Path) -> DataVector:
 
 
 def _selection(path: Path) -> dict[tuple[str, tuple[int, ...]], tuple[float, float]]:
-    ranges = {}
+    ranges: dict[tuple[str, tuple[int, ...]], tuple[float, float]] = {}
     for number, fields in read_fields(path):
         if not ranges and not any(field.isdigit() for field in fields[1:3]):
             continue  # a title or a header

@@ -90,6 +90,8 @@ def select_density_split(
             or (low <= row.theta <= high and row.bins[1] in source_bins)
         )
     ]
+    if "split_shear" in statistics and not any(vector.rows[i].theta for i in kept):
+        kept = []  # the counts alone are a choice to make through `statistics`
     return _take_some(vector, kept, "`theta_min`, `theta_max`, `quantiles` and `source_bins`")
 
 

@@ -34,7 +34,10 @@ def write_sacc(vector: DataVector, path: Path | str, *, overwrite: bool = False)
     for role, distributions in (("lens", vector.lenses), ("src", vector.sources)):
         for index, (z, nz) in enumerate(distributions):
             content.add_tracer("NZ", f"{role}{index}", z, nz, quantity=_QUANTITY[role])
-    if vector.kappa_filter is not None:
+    if vector.kappa_filter is None:
+        if any(name.endswith("cmbkappa") for name in vector.statistics):
+            raise InputError(f"{vector.origin} needs the filter of its CMB map to be written.")
+    else:
         content.add_tracer(
             "Map", "cmbkappa", 0, *vector.kappa_filter, quantity=_QUANTITY["cmbkappa"]
         )
@@ -92,7 +95,7 @@ def read_sacc(path: Path) -> DataVector:
     metadata = {key: _unescape(value) for key, value in content.metadata.items()}
     return DataVector(
         rows=tuple(rows),
-        values=np.array([point.value for point in points], dtype=float),
+        values=np.array([np.ma.filled(point.value, np.nan) for point in points], dtype=float),
         covariance=(
             np.array(content.covariance.dense, dtype=float)[np.ix_(kept, kept)]
             if content.has_covariance()

@@ -11,7 +11,8 @@ from lensplit.physics.quantiles import quantile_shares
 
 MAX_MEAN_COUNT = 20_000
 _X_LOW, _X_HIGH = -5.5, 6.0
-_STEP_RANGE = (0.02, 0.25)
+_FINEST_STEP, _WIDEST_STEP = 0.02, 0.25
+_PROBES = np.linspace(1, 0, 9)
 _MANY = 10.0  # independent objects, above which a conditional law has its continuum norm and mean
 
 
@@ -59,12 +60,13 @@ def conditional_counts(mean: Array, alpha: Array, n_count: int) -> Array:
 
 def _grid(field: LogNormal, model: CountModel, n_quantiles: int) -> tuple[Array, float]:
     """Return nodes that resolve the quantile boundaries, and a count above the last of them."""
-    reach = -ndtri(0.5 / n_quantiles)
-    probes = np.linspace(-reach - 0.5, reach, 9)
+    reach = -float(ndtri(0.5 / n_quantiles))
+    probes = reach - (2 * reach + 0.5) * _PROBES
     mean, alpha = model.mean_and_alpha(field.contrast(probes))
     scatter = np.sqrt(alpha * mean + 0.1)
     rise = np.maximum(abs(mean[1:] - mean[:-1]), 1e-12) / (probes[1] - probes[0])
-    step = float(np.clip((np.minimum(scatter[1:], scatter[:-1]) / rise).min(), *_STEP_RANGE))
+    sharpest = float((np.minimum(scatter[1:], scatter[:-1]) / rise).min())
+    step = min(max(sharpest, _FINEST_STEP), _WIDEST_STEP)
     # Below 1/(2 n) of the sky lies past the last probe, and less than that past this count.
     top = (mean + (reach + 1) * scatter + reach**2 * alpha).max()
     return step * np.arange(int(_X_LOW / step), int(_X_HIGH / step) + 1), top

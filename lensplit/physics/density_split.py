@@ -100,10 +100,8 @@ class DensitySplitModel:
 
     def cosmology(self, matter: Matter) -> SplitCosmology:
         """Evaluate the distances, and the moments of each slice."""
-        linear, nonlinear = (
-            self._slices.power(matter, table, self._multipoles).astype(float)
-            for table in (matter.ln_linear, matter.ln_nonlinear)
-        )
+        tables = np.array([matter.ln_linear, matter.ln_nonlinear])
+        linear, nonlinear = self._slices.power(matter, tables, self._multipoles).astype(float)
         omega_m_z = matter_fraction(self._slices.z, matter.omegam)
         moments = slice_moments(linear, nonlinear, omega_m_z, self._filters)
         return SplitCosmology(self.sight.geometry(matter), moments)
@@ -164,7 +162,7 @@ class DensitySplitModel:
             discs = sky.moments[:, :, 1:].reshape(2, -1, n_bin, n_disc).swapaxes(1, 2)
             within_edges = means(*discs[..., :2].reshape(2, -1))
             contrast = within_edges.reshape(self.n_quantiles, n_bin, -1, 2) @ self._to_mean
-            for index in np.flatnonzero(b_src):
+            for index in np.flatnonzero(b_src).tolist():
                 excess = shares[index, sky.span] * np.maximum(b_src[index] * contrast[..., 0], -1)
                 clustered = depths(excess, geometry.part(sky.span)).swapaxes(0, 1) @ discs
                 clustered = clustered.swapaxes(1, 2) + moments[:, index].reshape(2, 1, n_bin, -1)
@@ -173,6 +171,12 @@ class DensitySplitModel:
                 convergence[:, index] = mean.reshape(-1, n_bin, n_disc)
         shear = np.einsum("qsbd,bd->qsb", convergence, self._to_shear)
         return np.append(shear, sky.relative_counts).take(self._place)
+
+    def convergence_shifts(self, sky: SplitSky, dz_src: Sequence[float]) -> Array:
+        """Return kappa0, the log-normal shift of each source bin's convergence in the aperture."""
+        kernel = kernels.lensing_kernel(self.sources.shifted(dz_src), sky.geometry)
+        covariance, third = sky.moments[:, :, 0] @ (kernel * sky.geometry.dchi)[:, sky.span].T
+        return covariance / (sky.field.shift * sky.field.coupling(covariance, third))
 
     def calibrate(self, signal: Array, m: Sequence[float]) -> Array:
         """Multiply the shear of each source bin by 1 + m."""

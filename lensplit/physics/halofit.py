@@ -10,7 +10,7 @@ _X2 = np.exp(2 * LN_X)
 _LN_R_STEP = 0.125
 _LN_R = np.arange(-11.25, 1.0, _LN_R_STEP)
 _Y2 = _X2[:, None] * np.exp(2 * _LN_R)
-_GAUSSIAN = np.where(_Y2 < 60, LN_K_WEIGHTS[:, None] * np.exp(-_Y2), 0)
+_GAUSSIAN = np.where(_Y2 < 25, LN_K_WEIGHTS[:, None] * np.exp(-_Y2), 0).astype(np.float32)
 _POWERS_OF_X2 = LN_K_WEIGHTS[:, None] * _X2[:, None] ** np.arange(4)
 
 # Eqs. A6-A13. Columns multiply 1, n, n^2, n^3, n^4 and the curvature C.
@@ -28,13 +28,12 @@ _FIT = np.array(
 _FIT[:4] *= np.log(10)
 
 
-def nonlinear_scale(delta2: Array) -> tuple[Array, Array, Array]:
+def _nonlinear_scale(delta2: Array, variance: Array) -> tuple[Array, Array, Array]:
     """Return ln(R/s), the slope n and the curvature C where the Gaussian-smoothed variance is 1.
 
-    ``delta2`` is the linear k^3 P/(2 pi^2) on ``LN_X``, shape (n_z, n_k), and must reach that
-    variance at some trial radius.
+    ``delta2`` is the linear k^3 P/(2 pi^2) on ``LN_X``, shape (n_z, n_k). ``variance`` is
+    that at each trial radius, and exceeds 1 at the first.
     """
-    variance = delta2 @ _GAUSSIAN
     inner = np.minimum((variance > 1).sum(axis=1), len(_LN_R) - 1) - 1
     rows = np.arange(len(delta2))
     above, below = np.log(variance[rows, inner]), np.log(variance[rows, inner + 1])
@@ -60,17 +59,18 @@ def halofit(ln_delta2: Array, omega_m_z: Array, f_nu: float, s_times_h: float) -
     """
     result = ln_delta2.copy()
     delta2 = np.exp(ln_delta2)
-    count = np.count_nonzero(delta2 @ _GAUSSIAN[:, 0] > 1.001)
+    variance = delta2 @ _GAUSSIAN
+    count = np.count_nonzero(variance[:, 0] > 1)
     if not count:
         return result
     delta2, omega = delta2[:count], omega_m_z[:count]
-    ln_r, n, curvature = nonlinear_scale(delta2.astype(float))
+    ln_r, n, curvature = _nonlinear_scale(delta2, variance[:count])
     n2 = n * n
     fit = _FIT @ np.array([np.ones(count), n, n2, n2 * n, n2 * n2, curvature])
     fit[5] = abs(fit[5])
     fit[6] += f_nu * (1.081 + 0.395 * n2)
     fit[2] += 0.0743 * np.log(omega)
-    columns = np.vstack([fit, ln_r, 3 * omega**-0.0307, omega**-0.0585])
+    columns = np.array([*fit, ln_r, 3 * omega**-0.0307, omega**-0.0585])
     ln_a, ln_b, ln_c, ln_nu, gamma, alpha, beta, ln_r, f1, f2 = columns[:, :, None].astype(
         ln_delta2.dtype
     )

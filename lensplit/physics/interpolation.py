@@ -54,14 +54,21 @@ class Warp(NamedTuple):
 def interpolate_rows(table: Array, position: Array) -> Array:
     """Interpolate each row of ``table`` at its own fractional indices, with a local cubic.
 
-    ``position`` has shape (n_row, n), and stays one node short of both ends of a row.
+    ``table`` has shape (..., n_row, n_column), and ``position`` (n_row, n). Positions stay one
+    node short of both ends of a row.
     """
     whole = np.floor(position)
     f = position - whole
-    index = whole.astype(np.intp)
-    index += np.arange(-1, table.size - 1, table.shape[1])[:, None]
+    n_row, n_column = table.shape[-2:]
+    starts = np.arange(-1, table.size - 1, n_column).reshape(*table.shape[:-2], n_row, 1)
+    index = whole.astype(np.intp) + starts
     flat = table.ravel()
-    before, left, right, after = (flat[shift:].take(index) for shift in range(4))
+    before, left, right, after = (flat[shift:].take(index, mode="clip") for shift in range(4))
     slope = right - left
-    bend = (2 - f) * (slope - left + before) + (1 + f) * (after - right - slope)
-    return left + f * (slope + (f - 1) * bend / 6)
+    bend = f * (f - 1) / 6
+    return (
+        left
+        + f * slope
+        + bend * (2 - f) * (slope - left + before)
+        + bend * (1 + f) * (after - right - slope)
+    )

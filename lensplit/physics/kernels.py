@@ -6,8 +6,6 @@ fraction of a bin's galaxies at each grid point.
 
 from typing import NamedTuple
 
-import numpy as np
-
 from lensplit.arrays import Array
 
 ALIGNMENT_PIVOT = 0.62

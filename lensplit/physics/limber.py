@@ -72,11 +72,12 @@ class Slices:
     def power(self, matter: Matter, table: Array, multipoles: Multipoles) -> Array:
         """Return each slice's reduced spectrum per unit depth [Mpc], shape (n_slice, n_node).
 
-        ``table`` is one of the spectra of ``matter``. The result stands for P((l + 1/2)/chi)/chi^2.
+        ``table`` is a spectrum of ``matter``, or a stack of them. The result stands for
+        P((l + 1/2)/chi)/chi^2.
         """
         chi = (self._distances @ matter.chi).astype(np.float32)[:, None]
         ln_x = multipoles.ln_nu.astype(np.float32) + np.log(np.float32(matter.length) / chi)
-        return chi * np.exp(sample_table(self._rows @ table[: self.n_table_rows], ln_x))
+        return chi * np.exp(sample_table(self._rows @ table[..., : self.n_table_rows, :], ln_x))
 
 
 class LineOfSight:

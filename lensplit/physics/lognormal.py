@@ -42,7 +42,7 @@ class LogNormal(NamedTuple):
 
         Unlike the shift kappa0 of the convergence, this stays finite as that turns Gaussian.
         """
-        ratio = third * covariance / (covariance * covariance + 1e-200)
+        ratio = third / (covariance + 1e-200)  # both vanish where no tracers lie
         spread = self.variance / self.shift
         return (ratio - 2 * spread) / (self.shift + spread)
 

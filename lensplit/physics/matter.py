@@ -35,9 +35,11 @@ class Matter(NamedTuple):
     @property
     def growth(self) -> Array:
         """The linear growth factor at the redshifts of the spectra; it is 1 today."""
-        column = np.interp(math.log(K_GROWTH * self.length), LN_X, np.arange(len(LN_X)))
-        left, right = self.ln_linear[:, int(column) : int(column) + 2].T
-        ln_power = left + (column % 1) * (right - left)
+        ln_x = math.log(K_GROWTH * self.length)
+        column = int(LN_X.searchsorted(ln_x))
+        left, right = self.ln_linear[:, column - 1], self.ln_linear[:, column]
+        fraction = (ln_x - LN_X[column - 1]) / (LN_X[column] - LN_X[column - 1])
+        ln_power = left + fraction * (right - left)
         return np.exp((ln_power - ln_power[0]) / 2)
 
 

@@ -11,7 +11,8 @@ def quantile_shares(p_count: Array, n_quantiles: int) -> Array:
     ``p_count`` is P(N) from N = 0. A count on a boundary is divided so that every quantile holds
     the same probability; each column sums to one.
     """
-    below = np.cumsum(p_count) - p_count
-    boundaries = np.arange(1, n_quantiles)[:, None] / n_quantiles
-    under = np.clip((boundaries - below) / np.maximum(p_count, 1e-300), 0, 1)
-    return np.diff(under, axis=0, prepend=0.0, append=1.0)
+    below = p_count.cumsum() - p_count
+    boundaries = np.arange(n_quantiles + 1)[:, None] / n_quantiles
+    under = ((boundaries - below) / np.maximum(p_count, 1e-300)).clip(0, 1)
+    under[0], under[-1] = 0, 1
+    return under[1:] - under[:-1]

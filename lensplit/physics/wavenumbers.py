@@ -16,7 +16,7 @@ _FIRST = float(_WARP(LN_X[0]))
 
 
 def sample_table(table: Array, ln_x: Array) -> Array:
-    """Interpolate each row of ``table``, shape (n_row, len(LN_X)), at that row of ``ln_x``.
+    """Interpolate each row of ``table``, shape (..., n_row, n_k), at that row of ``ln_x``.
 
     The table spans about 2e-5 < k < 2000/Mpc. No observable feels what lies outside, where it is
     held constant.

@@ -1,0 +1,1 @@
+"""Covariances of both data vectors, and the ``lensplit-covariance`` command."""

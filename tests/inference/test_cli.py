@@ -1,0 +1,94 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from builders import YAML, shipped
+from click.testing import CliRunner
+from cobaya.model import get_model
+from cobaya.run import run
+from cobaya.yaml import yaml_load_file
+
+from cobaya_tools.chains import load_chain
+from cobaya_tools.cli import main
+from cobaya_tools.models import load_configuration
+from cobaya_tools.simulate import simulate
+from lensplit.formats.reader import read_vector
+
+
+def lensplit(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+
+@pytest.fixture(scope="module")
+def chain(tmp_path_factory):
+    root = tmp_path_factory.mktemp("chains") / "sdss_b"
+    info = load_configuration(YAML / "sdss_b.yaml")
+    info["sampler"]["mcmc"] |= {"max_samples": 600, "seed": 3}
+    run(info, output=str(root))
+    return root
+
+
+def test_a_simulated_vector_fits_its_recorded_truth(tmp_path):
+    output = tmp_path / "sim.fits"
+    result = lensplit("simulate", YAML / "des_br.yaml", "-o", output, "-p", "r=0.8", "-p", "H0=65")
+    assert result.exit_code == 0
+    vector = read_vector(output)
+    truth = json.loads(vector.metadata["truth"])
+    assert (vector.simulated, truth["r"], truth["H0"]) == (True, 0.8, 65)
+    info = shipped("des_br")
+    info["likelihood"]["likelihoods.DensitySplit"]["data_file"] = str(output)
+    info["params"]["H0"] = 65
+    model = get_model(info)
+    assert model.loglike({name: truth[name] for name in model.prior.params})[0] == 0
+
+
+def test_noise_is_seeded_and_has_the_covariance():
+    clean = simulate(YAML / "des_b.yaml")
+    first, again, fresh = (simulate(YAML / "des_b.yaml", noise=True, seed=s) for s in (7, 7, None))
+    np.testing.assert_array_equal(first.values, again.values)
+    assert not np.array_equal(first.values, fresh.values)
+    noise = (first.values - clean.values)[:-4]
+    assert noise @ np.linalg.solve(clean.covariance[:-4, :-4], noise) == pytest.approx(204, abs=60)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["-p", "omega_m=0.3"], "omega_m"),
+        (["-p", "omegam=0.01"], "rejects"),
+        (["-p", "b"], "float"),
+    ],
+)
+def test_mistaken_parameters(tmp_path, arguments, message):
+    result = lensplit("simulate", YAML / "sdss_b.yaml", "-o", tmp_path / "a.fits", *arguments)
+    assert result.exit_code != 0
+    assert message in result.output
+    assert not list(tmp_path.iterdir())
+
+
+def test_plot_prints_constraints_and_keeps_existing_figures(chain):
+    result = lensplit("plot", f"{chain}.1.txt")
+    assert "sdss_b (simulated data)" in result.output
+    s8 = next(line.split() for line in result.output.splitlines() if line.split()[0] == "S8")
+    table = np.genfromtxt(f"{chain}.1.txt", names=True)[180:]
+    assert float(s8[1]) == pytest.approx(np.average(table["S8"], weights=table["weight"]), abs=1e-3)
+    assert Path(f"{chain}.triangle.png").read_bytes().startswith(b"\x89PNG")
+    assert "already exists" in lensplit("plot", chain).output
+    assert "choose among" in lensplit("plot", chain, "-p", "r", "--overwrite").output
+    assert "no run at" in lensplit("plot", chain.with_name("other")).output
+
+
+def test_getdist_reads_the_chains(chain, tmp_path):
+    command = [Path(sys.executable).parent / "getdist", chain, "--ignore_rows", "0.3"]
+    subprocess.run(command, cwd=tmp_path, check=False, capture_output=True)  # it always exits 1
+    assert "S8" in (tmp_path / "sdss_b.margestats").read_text()
+
+
+def test_a_proposal_is_the_posterior_covariance(chain, tmp_path):
+    assert lensplit("proposal", chain, "-o", tmp_path / "p.yaml").exit_code == 0
+    options = yaml_load_file(str(tmp_path / "p.yaml"))
+    expected = load_chain(chain).samples.cov(options["covmat_params"])
+    np.testing.assert_allclose(options["covmat"], expected, rtol=1e-3)
