@@ -1,7 +1,7 @@
 """Time a likelihood step through ``model.logposterior``, beside its peer, on one thread.
 
-Needs the DES Y1 data in Cobaya's packages folder, and pyccl. Times are CPU times, and ours and the
-peer's are taken in turns, so that other load on the machine hardly changes their ratio.
+Needs the DES Y1 and Planck lensing data in Cobaya's packages folder, and pyccl. Times are CPU
+times, taken in turns with the peer's, so that other load on the machine hardly changes their ratio.
 """
 
 import os
@@ -9,10 +9,8 @@ import os
 os.environ["OMP_NUM_THREADS"] = "1"
 
 import logging
-import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +18,8 @@ import click
 import numpy as np
 import pyccl
 from cobaya.model import Model, get_model
-from scipy.linalg import block_diag
 
 from cobaya_tools.models import build_model, central_point, load_configuration
-from lensplit.formats.kappa_filter import BeamFilter
-from lensplit.formats.rows import Row
-from lensplit.formats.sacc_file import write_sacc
 
 YAML = Path(__file__).parent.parent / "yaml"
 RNG = np.random.default_rng(0)
@@ -49,26 +43,10 @@ def stepper(model: Model, moves: Callable[[str], bool]) -> Step:
     return step
 
 
-def five_by_two(packages_path: str, folder: Path) -> Model:
-    """Return the real 3x2pt model with both cross-correlations, whose values do not matter here."""
-    info = load_configuration(YAML / "real_des_y1_3x2pt.yaml") | {"packages_path": packages_path}
-    vector = build_model(info).likelihood["likelihoods.TwoPoint"].vector
-    theta = np.geomspace(2.5, 250, 41)[1::2].tolist()
-    sizes = {"galaxy_cmbkappa": 5, "shear_cmbkappa": 4}
-    rows = [Row(name, (i + 1, 1), t) for name, n in sizes.items() for i in range(n) for t in theta]
-    extended = replace(
-        vector,
-        rows=vector.rows + tuple(rows),
-        values=np.append(vector.values, np.zeros(len(rows))),
-        covariance=block_diag(vector.covariance, np.eye(len(rows))),
-        kappa_filter=BeamFilter(fwhm_arcmin=5.4, ell_min=30, ell_max=3000).tabulate(),
-    )
-    write_sacc(extended, folder / "5x2pt.fits")
-    info["likelihood"]["likelihoods.TwoPoint"] |= {
-        "data_file": str(folder / "5x2pt.fits"),
-        "statistics": None,
-    }
-    return build_model(info)
+def five_by_two(packages_path: str, *others: str) -> Model:
+    """Return our model of the simulated 5x2pt data, after the paper's cuts."""
+    info = load_configuration(YAML / "des_5x2pt.yaml") | {"packages_path": packages_path}
+    return build_model(info | {"likelihood": info["likelihood"] | dict.fromkeys(others)})
 
 
 def cobaya_des(packages_path: str, *others: str) -> Model:
@@ -125,13 +103,15 @@ def compare(label: str, ours: Step, peer: Step, peer_calls: int) -> None:
 @click.option("--packages-path", default="packages", show_default=True)
 def main(packages_path: str) -> None:
     """Run every comparison."""
-    with tempfile.TemporaryDirectory() as folder:
-        ours = five_by_two(packages_path, Path(folder))
+    ours = five_by_two(packages_path)
     peer = cobaya_des(packages_path)
     compare("5x2pt, cosmology", stepper(ours, bool), stepper(peer, bool), 1)
     amplitudes = stepper(ours, lambda name: name[0] in "bm" or name == "A_IA")
     peer_amplitudes = stepper(peer, lambda name: name.startswith(("DES_b", "DES_m", "DES_AIA")))
     compare("5x2pt, only b, m and A_IA", amplitudes, peer_amplitudes, 10)
+    ours = five_by_two(packages_path, "likelihoods.PlanckLensing")
+    peer = cobaya_des(packages_path, "planck_2018_lensing.CMBMarged")
+    compare("6x2pt, cosmology", stepper(ours, bool), stepper(peer, bool), 1)
     for name in ("des_br", "des_alpha_s3"):
         split = build_model(load_configuration(YAML / f"{name}.yaml"))
         compare(f"{name}, cosmology", stepper(split, bool), ccl_set_up, 1)

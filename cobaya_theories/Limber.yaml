@@ -1,7 +1,7 @@
 # The likelihoods tell this theory their bins and angles, and name its parameters.
 
 # On a Boltzmann code, the wavenumber [1/Mpc] past which P(k) continues as a power law.
-k_max: 20
+k_max: 10
 
 stop_at_error: True
 speed: 3000

@@ -1,7 +1,7 @@
 """A fast stand-in for a Boltzmann code, in flat LCDM."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,14 +16,16 @@ from lensplit.emulator.boltzmann import Densities
 from lensplit.emulator.domain import is_validated
 from lensplit.emulator.model import camb_theory
 from lensplit.physics.background import LN_ONE_PLUS_Z, SPEED_OF_LIGHT, Z_STAR, nodes_to_reach
+from lensplit.physics.limber import Multipoles
 from lensplit.physics.matter import Matter, eisenstein_hu_theory, evolve
+from lensplit.physics.spectra import CmbConvergence
 from lensplit.physics.wavenumbers import LN_X
 
 TOTAL_MATTER = ("delta_tot", "delta_tot")
 
 
 class Halofit(Theory):
-    """Provide distances and the matter power spectrum, under Cobaya's usual names and units."""
+    """Provide distances, matter power and CMB lensing, under Cobaya's usual names and units."""
 
     linear: str
 
@@ -44,6 +46,7 @@ class Halofit(Theory):
         self.params: dict[str, Any] = {}
         self._power_z: set[float] = set()
         self._n_z = nodes_to_reach(0)
+        self._ell = np.arange(0)
         self._has_called_camb = False
 
     def get_version(self) -> str:
@@ -72,6 +75,8 @@ class Halofit(Theory):
         """Extend the tables to the highest redshift asked for."""
         super().must_provide(**requirements)
         for name, options in requirements.items():
+            if name == "Cl":
+                self._prepare_cmb_lensing(options)
             z = np.atleast_1d((options or {}).get("z", 0.0))
             if z.min() < 0 or z.max() > Z_STAR * (1 + 1e-9):
                 raise LoggedError(self.log, "%s is limited to 0 <= z <= %g.", name, Z_STAR)
@@ -82,6 +87,19 @@ class Halofit(Theory):
                     )
                 self._power_z.update(z.tolist())
                 self._n_z = max(self._n_z, nodes_to_reach(z.max()))
+
+    def _prepare_cmb_lensing(self, ell_max: Mapping[str, int]) -> None:
+        if others := [name for name in ell_max if name.lower() != "pp"]:
+            raise LoggedError(
+                self.log, "Of the CMB there is only pp here; use camb for %s.", others
+            )
+        self._n_z = nodes_to_reach(Z_STAR)
+        self._ell = np.arange(max(len(self._ell), max(ell_max.values()) + 1, 100))
+        multipoles = Multipoles(self._ell[-1])
+        self._convergence = CmbConvergence(multipoles)
+        self._to_potential = np.zeros((len(multipoles.ln_nu), len(self._ell)))
+        identity = np.eye(len(multipoles.ln_nu))
+        self._to_potential[:, 2:] = multipoles.unfold(identity, self._ell[2:]) * 2 / np.pi
 
     def calculate(self, state: dict[str, Any], want_derived: bool = True, **params: float) -> bool:
         """Tabulate one cosmology, or reject one that has no cold matter or no fluctuations."""
@@ -111,6 +129,13 @@ class Halofit(Theory):
     def get_matter(self) -> Matter:
         """Return the tables themselves, which spares lensplit's components a conversion."""
         return self.current_state["matter"]
+
+    def get_Cl(self, ell_factor: bool = False, units: str = "") -> dict[str, Array]:
+        """Return the spectrum of the CMB lensing potential, times [l (l + 1)]^2/2 pi on request."""
+        spectrum = self._convergence.reduced_spectrum(self.get_matter()) @ self._to_potential
+        if not ell_factor:
+            spectrum[2:] *= 2 * np.pi / (self._ell[2:] * (self._ell[2:] + 1.0)) ** 2
+        return {"ell": self._ell, "pp": spectrum}
 
     def get_comoving_radial_distance(self, z: Array) -> Array:
         """Return the comoving distance [Mpc]."""

@@ -26,6 +26,12 @@ class Chain(NamedTuple):
         return any((like or {}).get("simulated") for like in self.info["likelihood"].values())
 
     @property
+    def descriptions(self) -> list[str]:
+        """What the data files say of themselves."""
+        notes = [(like or {}).get("description") for like in self.info["likelihood"].values()]
+        return [str(note) for note in notes if note]
+
+    @property
     def label(self) -> str:
         """The chain's name, with the kind of its data."""
         return self.root.name + " (simulated data)" * self.simulated
@@ -87,6 +93,7 @@ def constraints_table(runs: list[Chain], names: list[str]) -> str:
     for run in runs:
         lines += [
             run.label,
+            *run.descriptions,
             f"  {'':12}"
             + "".join(f"{h:>11}" for h in ("mean", "std", "peak", "68% low", "68% high")),
         ]

@@ -80,25 +80,47 @@ def simulate(
 
 @main.command()
 @click.argument("chains", nargs=-1, required=True, type=click.Path(path_type=Path))
-@click.option("-o", "--output", type=FILE, help="Default: <first chain>.triangle.png.")
+@click.option(
+    "--kind",
+    type=click.Choice(["triangle", "plane", "fit"]),
+    default="triangle",
+    show_default=True,
+    help="plane: contours of omegam and S8. fit: one chain's data beside its best-fit model.",
+)
+@click.option("-o", "--output", type=FILE, help="Default: <first chain>.<kind>.png.")
 @click.option("-p", "--params", default="", help="Names separated by commas.")
 @_burn_in
 @overwrite_option
 def plot(
-    chains: tuple[Path, ...], output: Path | None, params: str, burn_in: float, overwrite: bool
+    chains: tuple[Path, ...],
+    kind: str,
+    output: Path | None,
+    params: str,
+    burn_in: float,
+    overwrite: bool,
 ) -> None:
-    """Print the constraints of CHAINS, such as chains/des_br, and draw a triangle plot."""
+    """Print the constraints of CHAINS, such as chains/des_br, and draw them."""
+    from cobaya_tools import plots
     from cobaya_tools.chains import constraints_table, load_chain
-    from cobaya_tools.plots import choose_parameters, triangle_plot
 
     runs = list({run.root: run for run in (load_chain(c, burn_in) for c in chains)}.values())
-    output = output or Path(f"{runs[0].root}.triangle.png")
+    if kind == "fit" and len(runs) > 1:
+        raise click.UsageError("--kind fit draws one chain at a time.")
+    output = output or Path(f"{runs[0].root}.{kind}.png")
     refuse_existing(output, overwrite=overwrite)
-    asked = params.replace(",", " ").split()
-    names = choose_parameters(runs, asked)
+    asked = params.replace(",", " ").split() or ["omegam", "S8"] * (kind == "plane")
+    names = plots.choose_parameters(runs, asked)
     others = [] if asked else [name for run in runs for name in run.sampled]
     click.echo(constraints_table(runs, list(dict.fromkeys(names + others))))
-    triangle_plot(runs, names, output, overwrite=overwrite)
+    if kind == "fit":
+        from cobaya_tools.fit_plot import fit_chain, fit_plot
+
+        fits = fit_chain(runs[0])
+        click.echo("\n".join(f"Best fit of {fit}" for fit in fits))
+        fit_plot(runs[0], fits, output, overwrite=overwrite)
+    else:
+        draw = plots.plane_plot if kind == "plane" else plots.triangle_plot
+        draw(runs, names, output, overwrite=overwrite)
     click.echo(f"Wrote {output}.")
 
 

@@ -1,14 +1,18 @@
 """Figures of chains."""
 
 import re
+import textwrap
 from pathlib import Path
 
 import matplotlib as mpl
 from getdist import plots
+from matplotlib.figure import Figure
 
 from cobaya_tools.chains import Chain
 from lensplit.errors import InputError
 from lensplit.formats.atomic import atomic_path
+
+mpl.use("agg")
 
 _HEADLINE = re.compile(r"omegam|sigma8|S8|(.*_)?(b|r|alpha0|alpha1|dS3|A_IA)")
 
@@ -29,12 +33,42 @@ def choose_parameters(runs: list[Chain], names: list[str]) -> list[str]:
     return names or list(dict.fromkeys(cosmology + headline)) or available
 
 
+def literal(text: str) -> str:
+    """Stop Matplotlib from reading a user's text as mathematics, or hiding it from a legend."""
+    return re.sub(r"^_", " _", text.replace("$", r"\$"))
+
+
+def save(figure: Figure, runs: list[Chain], path: Path, *, overwrite: bool) -> None:
+    """Write a figure atomically, with a footnote on the data behind it."""
+    notes = dict.fromkeys(note for run in runs for note in run.descriptions)
+    width = int(17 * figure.get_figwidth())
+    footnote = "\n".join(textwrap.fill(note, width) for note in notes)
+    figure.text(0.01, -0.01, literal(footnote), va="top", fontsize=7)
+    if (kind := path.suffix[1:].lower()) not in figure.canvas.get_supported_filetypes():
+        raise InputError(f"Matplotlib cannot write {path}; end the name in .png, .pdf or .svg.")
+    with atomic_path(path, overwrite=overwrite) as scratch:
+        figure.savefig(scratch, format=kind, dpi=150, bbox_inches="tight")
+
+
 def triangle_plot(runs: list[Chain], names: list[str], path: Path, *, overwrite: bool) -> None:
     """Save GetDist's triangle plot of one or more chains."""
-    mpl.use("agg")
     plotter = plots.get_subplot_plotter(width_inch=max(5, min(1.7 * len(names), 16)))
-    labels = [run.label.replace("$", r"\$") for run in runs]
-    plotter.triangle_plot([run.samples for run in runs], names, filled=True, legend_labels=[])
-    plotter.add_legend(labels, legend_loc="upper right", figure=True)
-    with atomic_path(path, overwrite=overwrite) as scratch:
-        plotter.export(str(scratch), dpi=150)
+    labels = [literal(run.label) for run in runs]
+    samples = [run.samples for run in runs]
+    plotter.triangle_plot(
+        samples, names, filled=True, legend_labels=labels, legend_loc="upper right"
+    )
+    save(plotter.fig, runs, path, overwrite=overwrite)
+
+
+def plane_plot(runs: list[Chain], names: list[str], path: Path, *, overwrite: bool) -> None:
+    """Save the 68% and 95% contours of the chains in two parameters, the last chain on top."""
+    if len(names) != 2:
+        raise InputError(f"A plane has two parameters, and --params names {names}.")
+    for run in runs:
+        choose_parameters([run], names)
+    plotter = plots.get_single_plotter(width_inch=6.5, ratio=0.85)
+    plotter.settings.solid_colors = "tab10"
+    plotter.plot_2d([run.samples for run in runs], *names, filled=True)
+    plotter.add_legend([literal(run.label) for run in runs], legend_loc="best", fontsize=9)
+    save(plotter.fig, runs, path, overwrite=overwrite)

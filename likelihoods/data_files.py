@@ -20,6 +20,11 @@ def load(data_file: Any) -> DataVector:
     path = Path(data_file).expanduser()
     if not path.exists() and str(data_file) in bundled:
         path = BUNDLED / path
+    if not path.is_file() and path.name == "des_y1_planck_5x2pt.fits":
+        raise InputError(
+            f"There is no {path.absolute()}. Assemble it with `lensplit-covariance des-y1-planck`, "
+            "whose --help lists the public files that it needs, or set `data_file`."
+        )
     if not path.is_file():
         raise InputError(
             f"There is no data file {path.absolute()}. Give `data_file` a path from the working "

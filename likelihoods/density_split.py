@@ -11,13 +11,13 @@ from lensplit.formats.cuts import select_density_split
 from lensplit.formats.vector import DataVector
 from lensplit.physics.density_split import DensitySplitModel
 from likelihoods import data_files
-from likelihoods.gaussian import GaussianLikelihood
 from likelihoods.nuisance import Nuisance, fixed, flat, source_nuisances
+from likelihoods.survey import SurveyLikelihood
 
 _CUTS = ("statistics", "theta_min", "theta_max", "quantiles", "source_bins")
 
 
-class DensitySplit(GaussianLikelihood):
+class DensitySplit(SurveyLikelihood):
     """Gruen et al. (2018), section V. The count model is chosen by which parameters are free."""
 
     count_floor: float
@@ -50,9 +50,9 @@ class DensitySplit(GaussianLikelihood):
             Nuisance("eta_IA", r"\eta_\mathrm{IA}", fixed(0.0), used=lensed),
         ]
 
-    def build_model(self) -> DensitySplitModel:
+    def build_model(self, vector: DataVector) -> DensitySplitModel:
         """Return the model of the rows kept."""
-        return DensitySplitModel(self.vector)
+        return DensitySplitModel(vector)
 
     def extra_variance(self) -> Array:
         """Put a floor under the errors of the counts."""

@@ -1,22 +1,22 @@
-"""What the likelihoods share: loading, parameters, the checks at start-up, and chi-squared."""
+"""What the likelihoods share: loading, the checks at start-up, and chi-squared."""
 
 import math
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from cobaya.likelihood import Likelihood
+from cobaya.likelihoods.base_classes import InstallableLikelihood
 from cobaya.log import LoggedError
 from threadpoolctl import threadpool_limits
 
-from cobaya_theories.stages import Survey
 from lensplit import __version__
 from lensplit.arrays import Array
 from lensplit.errors import InputError
 from lensplit.formats.fingerprint import fingerprint
 from lensplit.formats.vector import DataVector
-from lensplit.gaussian import Gaussian, dodelson_schneider_factor, hartlap_factor, resamplings
-from likelihoods.nuisance import Nuisance
+from lensplit.gaussian import Gaussian
 
 
 class GaussianLikelihood(Likelihood):
@@ -27,30 +27,12 @@ class GaussianLikelihood(Likelihood):
     """
 
     data_file: str | None
-    prefix: str | None
-    n_parameters: int | None
+    # Recorded with each chain, for its tables and plots.
     simulated: bool
+    description: str | None
 
-    _product: str  # what the theory provides
-    _own_stems: tuple[str, ...]  # the parameters that only rescale it
-
-    @classmethod
-    def load(cls, options: Mapping[str, Any]) -> DataVector:
-        """Return the rows that the options select."""
-        raise NotImplementedError
-
-    @classmethod
-    def nuisances(cls, vector: DataVector) -> list[Nuisance]:
-        """List the parameters of these rows."""
-        raise NotImplementedError
-
-    @classmethod
-    def outline(cls, options: Mapping[str, Any]) -> DataVector:
-        """Return a vector with the same bins as ``load``, before Cobaya knows its packages path."""
-        return cls.load(options)
-
-    def build_model(self) -> Any:
-        """Return the model of ``vector``."""
+    def prepare(self) -> DataVector:
+        """Load the data, prepare the model, and return the rows to fit."""
         raise NotImplementedError
 
     def extra_variance(self) -> Array | float:
@@ -61,30 +43,17 @@ class GaussianLikelihood(Likelihood):
         """Return the model at the point that Cobaya last evaluated, given its input parameters."""
         raise NotImplementedError
 
-    @classmethod
-    def get_modified_defaults(cls, defaults: dict[str, Any], input_options: Any = None) -> Any:
-        """Add the parameters of the file's bins, and record whether it is simulated."""
-        options = defaults | dict(input_options or {})
-        vector = cls.outline(options)
-        defaults["simulated"] = vector.simulated
-        defaults["params"] = {
-            name: default
-            for nuisance in cls.nuisances(vector)
-            for name, default, _ in nuisance.expand(options["prefix"] or "")
-        }
-        return defaults
-
     def initialize(self) -> None:
-        """Load and check the data, and prepare the model."""
+        """Load and check the data."""
         # The matrices are too small to gain from threads, and ranks would fight over the cores.
         chosen = any(f"{name}_NUM_THREADS" in os.environ for name in ("OPENBLAS", "MKL"))
         self._threads = threadpool_limits(None if chosen else 1, user_api="blas")
         try:
-            self.vector = self.load(vars(self))
+            self.vector = self.prepare()
             self.gaussian = Gaussian(self.vector, self.extra_variance())
-            model = self.build_model()
         except InputError as error:
             raise LoggedError(self.log, "%s", error) from None
+        self.chi2_factor = 1.0
         self._refuse_changed_data()
         self.mpi_info(
             "Fitting %d rows of %s%s.",
@@ -94,11 +63,6 @@ class GaussianLikelihood(Likelihood):
         )
         if description := self.vector.metadata.get("description"):
             self.mpi_info("%s", description)
-        expanded = {n.stem: list(n.expand(self.prefix or "")) for n in self.nuisances(self.vector)}
-        self.survey = Survey(model, {stem: [p[0] for p in ps] for stem, ps in expanded.items()})
-        self._idle = {name for group in expanded.values() for name, _, used in group if not used}
-        # These were only defaults. Kept, they would make every parameter a fast one.
-        self.params: dict[str, Any] = {}
 
     def get_version(self) -> str:
         """Return our version and the data's digest, which Cobaya stores with a chain."""
@@ -115,32 +79,6 @@ class GaussianLikelihood(Likelihood):
                 self.vector.origin,
             )
 
-    def get_requirements(self) -> dict[str, Any]:
-        """Ask the theory for the model of our rows."""
-        own = [name for stem in self._own_stems for name in self.survey.names[stem]]
-        return {self._product: {"survey": self.survey}} | dict.fromkeys(own)
-
-    def initialize_with_provider(self, provider: Any) -> None:
-        """Correct for a covariance estimated from samples, now that the parameters are known."""
-        super().initialize_with_provider(provider)
-        self.chi2_factor = 1.0
-        if (n_mocks := resamplings(self.vector)) is None:
-            return
-        dependence = provider.model.sampled_dependence
-        free = [name for name, users in dependence.items() if self in users]
-        count = len(set(free) - self._idle) if self.n_parameters is None else self.n_parameters
-        hartlap = hartlap_factor(n_mocks, len(self.vector.rows))
-        scatter = dodelson_schneider_factor(n_mocks, len(self.vector.rows), count)
-        self.chi2_factor = hartlap * scatter
-        self.mpi_info(
-            "Hartlap factor %.4f; Dodelson-Schneider factor %.4f for %d parameters.",
-            *(hartlap, scatter, count),
-        )
-
-    def theory_result(self) -> Array:
-        """Return what the theory computed for our rows."""
-        return self.provider.get_result(self._product)[self.survey]
-
     def logp(self, **params: Any) -> float:
         """Return the log-likelihood. Cobaya would take a NaN for a rejection, so one raises."""
         chi2 = self.gaussian.chi2(self.predict(params))
@@ -151,3 +89,26 @@ class GaussianLikelihood(Likelihood):
     def close(self, *args: Any) -> None:
         """Give the linear algebra its threads back."""
         self._threads.restore_original_limits()
+
+
+class PublicData(InstallableLikelihood):
+    """Public data that ``cobaya-install`` fetches, unless ``data_file`` names a copy."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        # The parent's constructor would demand the installed data even of a user who has a file.
+        Likelihood.__init__(self, *args, **kwargs)
+
+    @classmethod
+    def installed_folder(cls, packages_path: str | None) -> Path:
+        """Return where ``cobaya-install`` puts the data."""
+        return Path(cls.get_path(str(packages_path or "packages")))
+
+    @classmethod
+    def installed_file(cls, packages_path: str | None, name: str) -> Path:
+        """Return an installed file, or say how to get it."""
+        if (path := cls.installed_folder(packages_path) / name).is_file():
+            return path
+        raise InputError(
+            f"There is no {path}. Get it with `cobaya-install {cls.get_qualified_class_name()} "
+            f"--packages-path {packages_path or 'packages'}`, or set `data_file`."
+        )

@@ -2,28 +2,25 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from cobaya.likelihood import Likelihood
-from cobaya.likelihoods.base_classes import InstallableLikelihood
 
 from lensplit.arrays import Array
-from lensplit.errors import InputError
 from lensplit.formats.cuts import select_two_point
 from lensplit.formats.kappa_filter import parse_kappa_filter
 from lensplit.formats.rows import Row
 from lensplit.formats.vector import DataVector, Nz
 from lensplit.physics.two_point import TwoPointModel
 from likelihoods import data_files
-from likelihoods.gaussian import GaussianLikelihood
+from likelihoods.gaussian import PublicData
 from likelihoods.nuisance import Nuisance, fixed, flat, source_nuisances
+from likelihoods.survey import SurveyLikelihood
 
 _INSTALLED_FILE = "DES_1YR_final.dataset"
 
 
-class TwoPoint(GaussianLikelihood, InstallableLikelihood):
+class TwoPoint(SurveyLikelihood, PublicData):
     """DES & SPT (2019), section II, for any of its six statistics."""
 
     install_options = {"github_repository": "CobayaSampler/des_data", "github_release": "v1.0"}  # noqa: RUF012
@@ -31,31 +28,18 @@ class TwoPoint(GaussianLikelihood, InstallableLikelihood):
     _product = "two_point_terms"
     _own_stems = ("b", "m", "A_IA")
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        # The parent's constructor would demand the installed data even of a user who has a file.
-        Likelihood.__init__(self, *args, **kwargs)
-
     @classmethod
     def load(cls, options: Mapping[str, Any]) -> DataVector:
         """Read the file and apply the cuts."""
-        vector = data_files.load(options["data_file"] or cls._installed(options["packages_path"]))
+        vector = data_files.load(
+            options["data_file"] or cls.installed_file(options["packages_path"], _INSTALLED_FILE)
+        )
         if options["kappa_filter"] is not None:
             vector = replace(vector, kappa_filter=parse_kappa_filter(options["kappa_filter"]))
         if not options["bin_average"]:
             rows = tuple(row._replace(theta_min=0.0, theta_max=0.0) for row in vector.rows)
             vector = replace(vector, rows=rows)
         return select_two_point(vector, options["statistics"], options["cuts"])
-
-    @classmethod
-    def _installed(cls, packages_path: str | None) -> Path:
-        path = Path(cls.get_path(str(packages_path or "packages"))) / _INSTALLED_FILE
-        if not path.is_file():
-            raise InputError(
-                f"The DES Y1 data is not at {path}. Get it with `cobaya-install "
-                f"likelihoods.TwoPoint --packages-path {packages_path or 'packages'}`, or set "
-                "`data_file`."
-            )
-        return path
 
     @classmethod
     def outline(cls, options: Mapping[str, Any]) -> DataVector:
@@ -85,9 +69,9 @@ class TwoPoint(GaussianLikelihood, InstallableLikelihood):
             Nuisance("eta_IA", r"\eta_\mathrm{IA}", flat(-5.0, 5.0, 0.0, 0.5), used=lensed),
         ]
 
-    def build_model(self) -> TwoPointModel:
+    def build_model(self, vector: DataVector) -> TwoPointModel:
         """Return the model of the rows kept."""
-        return TwoPointModel(self.vector)
+        return TwoPointModel(vector)
 
     def predict(self, params: Mapping[str, float]) -> Array:
         """Apply the biases, the shear calibration and the amplitude of alignments."""

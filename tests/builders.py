@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from cobaya.model import get_model
+from cobaya.yaml import yaml_load_file
 
 from cobaya_tools.models import central_point, load_configuration
 from lensplit.formats.kappa_filter import BeamFilter
@@ -91,3 +92,15 @@ def free(*names, **centres):
         name: {"prior": {"min": centre - 1, "max": centre + 1}, "ref": centre}
         for name, centre in (dict.fromkeys(names, 0.0) | centres).items()
     }
+
+
+def on_camb(info):
+    """Swap Halofit for Cobaya's camb, as the docs describe."""
+    theory = {name: options for name, options in info["theory"].items() if "Halofit" not in name}
+    theory["camb"] = yaml_load_file(str(YAML / "shared/camb_theory.yaml"))
+    params = {
+        name: p if isinstance(p, dict) else {"value": p} for name, p in info["params"].items()
+    }
+    for name, extra in yaml_load_file(str(YAML / "shared/camb_params.yaml")).items():
+        params[name] = params.get(name, {}) | extra
+    return info | {"theory": theory, "params": params}

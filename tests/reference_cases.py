@@ -103,7 +103,7 @@ def matching_rows(vector, subset):
 
 
 def make_packages_folder(shared, folder):
-    """Lay the DES Y1 data out as cobaya-install does. Rows that are cut get unit variance."""
+    """Lay the public data out as cobaya-install does. DES rows that are cut get unit variance."""
     target = folder / "data" / "des_data"
     shutil.copytree(shared / "data/des_y1_3x2pt/cosmomc", target, copy_function=shutil.copyfile)
     target.chmod(0o755)
@@ -119,4 +119,8 @@ def make_packages_folder(shared, folder):
     covariance[np.ix_(index, index)] = real.covariance
     np.savetxt(target / "DES_1YR_final_cov.dat", covariance, fmt="%.10g")
     (target / "version.dat").write_text("v1.0")
+    planck = folder / "data" / "planck_supp_data_and_covmats"
+    planck.mkdir()
+    (planck / "lensing").symlink_to(shared / "data/planck_lensing")
+    (planck / "version.dat").write_text("v2.1")
     return folder

@@ -13,6 +13,7 @@ likelihood:
 params: !defaults
   - priors/two_point_cosmology
   - priors/two_point_des
+  - priors/m_des
 sampler:
   mcmc: !defaults [shared/mcmc, proposals/real_des_y1_3x2pt]
 output: chains/real_des_y1_3x2pt

@@ -8,9 +8,9 @@ import pytest
 import threadpoolctl
 from builders import (
     COSMOLOGY,
-    YAML,
     configuration,
     free,
+    on_camb,
     only_likelihood,
     prediction,
     shipped,
@@ -19,7 +19,6 @@ from builders import (
 from cobaya.log import LoggedError
 from cobaya.model import get_model
 from cobaya.run import run
-from cobaya.yaml import yaml_load_file
 
 from cobaya_tools.models import central_point
 from lensplit.formats.sacc_file import write_sacc
@@ -302,17 +301,6 @@ def test_a_simulated_run_says_so(caplog):
     with caplog.at_level(logging.INFO):
         get_model(shipped("sdss_b"))
     assert "72 rows of SIMULATED data" in caplog.records[0].getMessage()
-
-
-def on_camb(info):
-    theory = {name: options for name, options in info["theory"].items() if "Halofit" not in name}
-    theory["camb"] = yaml_load_file(str(YAML / "shared/camb_theory.yaml"))
-    params = {
-        name: p if isinstance(p, dict) else {"value": p} for name, p in info["params"].items()
-    }
-    for name, extra in yaml_load_file(str(YAML / "shared/camb_params.yaml")).items():
-        params[name] = params.get(name, {}) | extra
-    return info | {"theory": theory, "params": params}
 
 
 @pytest.mark.parametrize("kind", ["two-point", "density split"])

@@ -1,4 +1,4 @@
-# DES & SPT (2019), Table 1, for the nuisance parameters.
+# DES & SPT (2019), Table 1, for the nuisance parameters other than the shear calibration.
 b1:
   prior: {min: 0.8, max: 3.0}
   ref: {dist: norm, loc: 1.45, scale: 0.04}
@@ -46,18 +46,6 @@ dz_src3:
 dz_src4:
   prior: {dist: norm, loc: -0.018, scale: 0.022}
   proposal: 0.022
-m1:
-  prior: {dist: norm, loc: 0.012, scale: 0.023}
-  proposal: 0.023
-m2:
-  prior: {dist: norm, loc: 0.012, scale: 0.023}
-  proposal: 0.023
-m3:
-  prior: {dist: norm, loc: 0.012, scale: 0.023}
-  proposal: 0.023
-m4:
-  prior: {dist: norm, loc: 0.012, scale: 0.023}
-  proposal: 0.023
 A_IA:
   prior: {min: -5, max: 5}
   ref: {dist: norm, loc: 0.45, scale: 0.1}

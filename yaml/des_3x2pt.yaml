@@ -1,0 +1,17 @@
+# 3x2pt of SIMULATED DES Y1 data.
+theory:
+  cobaya_theories.Halofit:
+    linear: camb_emulator
+  cobaya_theories.Limber:
+likelihood:
+  likelihoods.TwoPoint:
+    data_file: des_5x2pt.fits
+    statistics: [xip, xim, gammat, wtheta]
+    cuts: !defaults shared/des_y1_cuts
+params: !defaults
+  - priors/two_point_cosmology
+  - priors/two_point_des
+  - priors/m_des
+sampler:
+  mcmc: !defaults [shared/mcmc, proposals/des_3x2pt]
+output: chains/des_3x2pt

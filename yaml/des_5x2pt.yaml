@@ -1,0 +1,16 @@
+# 5x2pt of SIMULATED DES Y1 data.
+theory:
+  cobaya_theories.Halofit:
+    linear: camb_emulator
+  cobaya_theories.Limber:
+likelihood:
+  likelihoods.TwoPoint:
+    data_file: des_5x2pt.fits
+    cuts: !defaults shared/des_y1_cuts
+params: !defaults
+  - priors/two_point_cosmology
+  - priors/two_point_des
+  - priors/m_des
+sampler:
+  mcmc: !defaults [shared/mcmc, proposals/des_5x2pt]
+output: chains/des_5x2pt
