@@ -1,0 +1,211 @@
+"""Named columns of FITS, HDF5, Parquet and text catalogues, a chunk of rows at a time."""
+
+import csv
+import itertools
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import astropy.table
+import numpy as np
+from astropy.io import fits
+
+from lensplit.arrays import Array
+from lensplit.errors import InputError
+from lensplit.formats.atomic import atomic_path
+
+MAX_ROWS = 2_000_000_000
+CHUNK_ROWS = 1_000_000
+_HEADER_LINES = 1000  # how far down a text file its column names may stand
+
+Chunk = dict[str, Array]
+Table = str | int | None
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Turn a library's complaint about ``path`` into a message that names the file."""
+    if not path.is_file():
+        raise InputError(f"There is no file {path.absolute()}; check the path.")
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, IndexError, AttributeError) as error:
+        raise InputError(
+            f"{path} cannot be read as {kind} ({str(error).strip()}); "
+            "check that it is one, and that it is complete."
+        ) from error
+
+
+def match_column(wanted: str, present: Sequence[str], path: Path) -> str:
+    """Return the column called ``wanted`` in any letter case; in HDF5 the group is optional."""
+    if list(present).count(wanted) == 1:
+        return wanted
+    folded = wanted.casefold().lstrip("/")
+    matches = [name for name in present if name.casefold() == folded] or [
+        name for name in present if name.casefold().endswith("/" + folded)
+    ]
+    if len(matches) > 1:
+        raise InputError(f"{path}: {wanted!r} could be any of {matches}; name one exactly.")
+    if not matches:
+        raise InputError(f"{path} has no column {wanted!r}. It has: {', '.join(present)}.")
+    return matches[0]
+
+
+def read_chunks(path: Path, columns: Sequence[str], *, table: Table = None) -> Iterator[Chunk]:
+    """Yield the columns as double-precision arrays, under the names that were asked for.
+
+    The suffix gives the format. ``table`` is a FITS extension, or an HDF5 group or dataset.
+    """
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    columns = list(dict.fromkeys(columns))
+    if suffix in (".fits", ".fit", ".fts"):
+        kind, chunks = "a FITS table", _fits_chunks(path, columns, table)
+    elif suffix in (".h5", ".hdf5", ".hdf"):
+        kind, chunks = "an HDF5 catalogue", _hdf5_chunks(path, columns, table)
+    elif suffix in (".parquet", ".parq", ".pq"):
+        kind, chunks = "a Parquet catalogue", _parquet_chunks(path, columns)
+    else:
+        kind, chunks = "a UTF-8 text catalogue", _text_chunks(path, columns)
+    with reading(path, kind):
+        for chunk in chunks:
+            for name, values in chunk.items():
+                if values.ndim != 1 or values.dtype.kind not in "biuf":
+                    raise InputError(f"{path}: the column {name!r} must hold one number a row.")
+            yield {name: values.astype(float) for name, values in chunk.items()}
+
+
+def _refuse_oversized(n_rows: int, path: Path) -> None:
+    if n_rows > MAX_ROWS:
+        raise InputError(f"{path} has {n_rows} rows, and the limit is {MAX_ROWS}; split it.")
+
+
+def _fits_chunks(path: Path, columns: list[str], table: Table) -> Iterator[Chunk]:
+    extension = 1 if table is None else table
+    with fits.open(path) as hdus:
+        n_rows, present = hdus[extension].header["NAXIS2"], hdus[extension].columns.names
+    names = {name: match_column(name, present, path) for name in columns}
+    _refuse_oversized(n_rows, path)
+    step = max(n_rows, 1) if path.suffix.lower() == ".gz" else CHUNK_ROWS
+    for start in range(0, n_rows, step):
+        # Opening anew releases the pages of the last chunk.
+        with fits.open(path) as hdus:
+            rows = hdus[extension].data[start : start + step]
+            yield {name: np.array(rows[stored]) for name, stored in names.items()}
+
+
+def _hdf5_chunks(path: Path, columns: list[str], table: Table) -> Iterator[Chunk]:
+    import h5py
+
+    present = {}
+
+    def collect(name: str, node: h5py.HLObject) -> None:
+        if isinstance(node, h5py.Dataset) and node.ndim:
+            for field in node.dtype.names or [None]:
+                key = f"{name}/{field}".lstrip("/") if field else name
+                present[key] = node.fields(field) if field else node
+
+    with h5py.File(path) as file:
+        root = file[str(table or "/")]
+        if isinstance(root, h5py.Group):
+            root.visititems(collect)
+        else:
+            collect("", root)
+        data = {name: present[match_column(name, list(present), path)] for name in columns}
+        lengths = {name: len(column) for name, column in data.items()}
+        n_rows = max(lengths.values())
+        if min(lengths.values()) != n_rows:
+            raise InputError(f"{path}: the columns differ in length, {lengths}; name one `table`.")
+        _refuse_oversized(n_rows, path)
+        for start in range(0, n_rows, CHUNK_ROWS):
+            yield {name: column[start : start + CHUNK_ROWS] for name, column in data.items()}
+
+
+def _parquet_chunks(path: Path, columns: list[str]) -> Iterator[Chunk]:
+    from pyarrow.parquet import ParquetFile
+
+    with ParquetFile(path) as file:
+        names = {name: match_column(name, file.schema_arrow.names, path) for name in columns}
+        _refuse_oversized(file.metadata.num_rows, path)
+        for batch in file.iter_batches(CHUNK_ROWS, columns=sorted(set(names.values()))):
+            yield {n: batch[stored].to_numpy(zero_copy_only=False) for n, stored in names.items()}
+
+
+def _text_header(path: Path, columns: list[str]) -> tuple[int, str, list[str]]:
+    """Return the number, separator and fields of the line that names the most wanted columns."""
+    wanted = {name.casefold() for name in columns}
+    candidates = []
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        for number, line in enumerate(itertools.islice(file, _HEADER_LINES), 1):
+            if "\0" in line:
+                raise InputError(
+                    f"{path} is not UTF-8 text; save it as plain UTF-8, or give it the suffix "
+                    ".fits, .hdf5 or .parquet if it is one of those."
+                )
+            content = line.lstrip("# ").rstrip("\r\n")
+            separator = max(" ,;\t|", key=lambda s: 0.5 if s == " " else content.count(s))
+            row = next(csv.reader([content], delimiter=separator, skipinitialspace=True), [])
+            fields = [field.strip() for field in row if field or separator != " "]
+            found = len(wanted & {field.casefold() for field in fields})
+            # With no match at all, the first line outside the comments is the one to show.
+            rank = (found, number if found else -number if content and line[0] != "#" else -np.inf)
+            candidates.append((rank, number, separator, fields))
+    if not candidates:
+        raise InputError(f"{path} is empty; it needs a line of column names, then rows.")
+    return max(candidates)[1:]
+
+
+def _text_chunks(path: Path, columns: list[str]) -> Iterator[Chunk]:
+    import pandas as pd
+
+    skip, separator, fields = _text_header(path, columns)
+    places = {name: fields.index(match_column(name, fields, path)) for name in columns}
+    n_rows = 0
+    with pd.read_csv(
+        path,
+        sep=r"\s+" if separator == " " else separator,
+        skiprows=skip,
+        # The spare column catches rows with more fields than names.
+        names=range(len(fields) + 1),
+        index_col=False,
+        comment="#",
+        skipinitialspace=True,
+        encoding="utf-8-sig",
+        encoding_errors="replace",
+        chunksize=CHUNK_ROWS,
+        low_memory=False,
+    ) as reader:
+        while True:
+            with warnings.catch_warnings(action="ignore", category=pd.errors.ParserWarning):
+                frame = next(reader, None)
+            if frame is None:
+                return
+            frame = frame.dropna(how="all")
+            if (extra := frame[len(fields)].first_valid_index()) is not None:
+                raise InputError(
+                    f"{path}, row {extra + 1} has more fields than the {len(fields)} names on "
+                    f"line {skip}; name every column, and write numbers with a decimal point."
+                )
+            chunk = {}
+            for name, place in places.items():
+                numbers = pd.to_numeric(frame[place], errors="coerce")
+                if len(bad := frame[place][numbers.isna() & frame[place].notna()]):
+                    raise InputError(
+                        f"{path}, row {bad.index[0] + 1}: {name} is {bad.iloc[0]!r}; write plain "
+                        "numbers with a decimal point, and start comments with #."
+                    )
+                chunk[name] = numbers.to_numpy(dtype=float)
+            _refuse_oversized(n_rows := n_rows + len(frame), path)
+            yield chunk
+
+
+def write_catalogue(
+    columns: Mapping[str, Array], path: Path, *, simulated: bool, overwrite: bool = False
+) -> None:
+    """Write columns of equal length as a FITS table."""
+    table = fits.BinTableHDU(astropy.table.Table(dict(columns), copy=False))
+    table.header["SIMULATE"] = simulated
+    with atomic_path(path, overwrite=overwrite) as scratch:
+        table.writeto(scratch)
