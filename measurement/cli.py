@@ -1,0 +1,154 @@
+"""The command ``lensplit-measure``. Heavy libraries load only once a command runs."""
+
+import logging
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from lensplit import __version__
+from lensplit.command import Commands, overwrite_option
+
+if TYPE_CHECKING:
+    from lensplit.formats.vector import DataVector
+    from measurement.parallel import Team
+
+
+@click.group(cls=Commands)
+@click.version_option(__version__)
+def main() -> None:
+    """Measure data vectors from catalogues and maps."""
+
+
+def _measurement(function: Callable[..., None]) -> click.Command:
+    for decorator in (
+        click.option("--quiet", is_flag=True, help="Show no progress."),
+        click.option("--threads", type=click.IntRange(1), help="Per process. [default: all cores]"),
+        overwrite_option,
+        click.argument("config", type=click.Path(dir_okay=False, path_type=Path)),
+    ):
+        function = decorator(function)
+    return main.command()(function)
+
+
+@contextmanager
+def _team(threads: int | None, quiet: bool) -> Iterator["Team"]:
+    from threadpoolctl import threadpool_limits
+
+    from measurement.parallel import Team
+
+    team = Team.from_environment(threads, progress=not quiet)
+    logging.getLogger("lensplit.measurement").setLevel("INFO" if team.progress else "WARNING")
+    with team.failing_together(), threadpool_limits(team.threads, "blas"):
+        yield team
+
+
+def _figure_paths(output: Path, kinds: Sequence[str]) -> list[Path]:
+    return [output.with_name(f"{output.stem}_{kind}.png") for kind in kinds]
+
+
+def _check_outputs(outputs: Sequence[Path], kinds: Sequence[str], overwrite: bool) -> None:
+    """Find out now, and not after the measurement, that an output cannot be written."""
+    import tempfile
+
+    from lensplit.errors import InputError
+    from lensplit.formats.atomic import refuse_existing
+
+    for output in outputs:
+        for path in (output, *_figure_paths(output, kinds)):
+            if path.is_dir():
+                raise InputError(f"{path} is a folder; give `output` the name of a file.")
+            refuse_existing(path, overwrite=overwrite)
+        output.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=output.parent).close()
+
+
+def _write(vector: "DataVector", output: Path, drawings: dict[str, Any], overwrite: bool) -> None:
+    from lensplit.formats.sacc_file import write_sacc
+    from measurement.figures import save
+    from measurement.results import null_tests
+
+    write_sacc(vector, output, overwrite=overwrite)
+    paths = _figure_paths(output, list(drawings))
+    for path, draw in zip(paths, drawings.values(), strict=True):
+        save(draw(), path, overwrite=overwrite)
+    if tests := null_tests(vector):
+        width = max(len(test.name) for test in tests)
+        click.echo(f"{'null test':{width}}     chi2  dof  p-value")
+        for test in tests:
+            p_value = f"{test.p_value:.3g}" if test.p_value >= 0 else "too few patches"
+            click.echo(f"{test.name:{width}} {test.chi2:8.1f} {test.dof:4d}  {p_value}")
+    kind = "simulated" if vector.simulated else "unpublished"
+    click.echo(f"Wrote {output}: {len(vector.rows)} rows of {kind} data.")
+    for path in paths:
+        click.echo(f"Wrote {path}")
+
+
+@_measurement
+def density_split(config: Path, overwrite: bool, threads: int | None, quiet: bool) -> None:
+    """Measure counts in apertures, and shear around their quantiles, as the YAML CONFIG says."""
+    with _team(threads, quiet) as team:
+        from measurement.settings import DensitySplitSettings
+
+        settings = DensitySplitSettings.read(config)
+        kinds = ["quantiles", "signals"][: 1 + bool(settings.sources)] if settings.figures else []
+        if team.leads:
+            _check_outputs(settings.outputs, kinds, overwrite)
+
+        from measurement.density_split import measure_density_split
+        from measurement.figures import split_quantiles, split_signals
+
+        results = measure_density_split(settings, team)
+        for result, output in zip(results, settings.outputs, strict=True) if team.leads else ():
+            drawings = {
+                "quantiles": partial(split_quantiles, result),
+                "signals": partial(split_signals, result.vector),
+            }
+            _write(result.vector, output, {kind: drawings[kind] for kind in kinds}, overwrite)
+
+
+@_measurement
+def two_point(config: Path, overwrite: bool, threads: int | None, quiet: bool) -> None:
+    """Measure the correlations of galaxies, shear and CMB lensing, as the YAML CONFIG says."""
+    with _team(threads, quiet) as team:
+        from measurement.settings import TwoPointSettings
+
+        settings = TwoPointSettings.read(config)
+        kinds = ["signals"] if settings.figures else []
+        if team.leads:
+            _check_outputs([settings.output], kinds, overwrite)
+
+        from measurement.figures import two_point_signals
+        from measurement.two_point import measure_two_point
+
+        vector = measure_two_point(settings, team)
+        if team.leads:
+            drawings = dict.fromkeys(kinds, partial(two_point_signals, vector))
+            _write(vector, settings.output, drawings, overwrite)
+
+
+@main.command()
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
+@overwrite_option
+def example(folder: Path, seed: int, overwrite: bool) -> None:
+    """Write a small simulated survey into FOLDER, with a configuration for each measurement."""
+    from measurement.survey_files import write_survey
+    from measurement.toy_survey import round_mask, toy_survey
+
+    angles = {"min_arcmin": 5, "max_arcmin": 200, "n_bins": 10}
+    options = {"angles": angles, "n_patches": 40}
+    configs = write_survey(
+        toy_survey(round_mask(seed=seed), seed),
+        folder,
+        density_split=options,
+        two_point=options | {"randoms_per_lens": 5, "bin_slop": 0.7, "angle_slop": 0.25},
+        overwrite=overwrite,
+    )
+    click.echo("Wrote a simulated survey. Measure it with:")
+    for command, path in configs.items():
+        click.echo(f"  lensplit-measure {command} {shlex.quote(str(path))}")

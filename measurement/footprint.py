@@ -1,0 +1,182 @@
+"""Masks, the tracers inside them, and random points."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import healpy as hp
+import numpy as np
+
+from lensplit.arrays import Array, Indices
+from lensplit.errors import InputError
+from lensplit.formats.sky_map import SkyMap, read_map
+from lensplit.formats.vector import Nz
+from measurement.parallel import SERIAL, Team
+from measurement.redshifts import histogram_nz, photometric_nz, tabulated_nz
+from measurement.samples import Points
+from measurement.selection import Rows, read_bins
+from measurement.settings import Lenses, MapFile, MaskFile
+from measurement.sphere import ARCMIN, unit_vectors
+
+_DEEPEST_NSIDE = 2**29
+
+log = logging.getLogger("lensplit.measurement")
+
+
+def open_map(options: MapFile, *, drop_zeros: bool = False) -> SkyMap:
+    """Read the map that a block of options names."""
+    return read_map(
+        options.file,
+        column=options.column,
+        frame=options.frame,
+        ordering=options.ordering,
+        drop_zeros=drop_zeros,
+    )
+
+
+def read_fractions(options: MapFile) -> SkyMap:
+    """Read the observed fraction of each pixel, without the pixels where it is zero."""
+    mask = open_map(options, drop_zeros=True)
+    if mask.values.min() < 0 or mask.values.max() > 1.001:
+        raise InputError(
+            f"{options.file} has values from {mask.values.min():g} to {mask.values.max():g}; a "
+            "mask holds the observed fraction of each pixel, from 0 to 1. Check its `column`."
+        )
+    return mask
+
+
+class Footprint(NamedTuple):
+    """The observed fraction over the systematics weight, the observed area, and the mask's file."""
+
+    coverage: SkyMap
+    area_deg2: float
+    file: Path
+
+
+def read_footprint(options: MaskFile) -> Footprint:
+    """Read a mask, and divide it by its systematics weights (Gruen et al. 2018, II.2.1)."""
+    mask = read_fractions(options)
+    area = float(mask.values.sum(dtype=float) * mask.pixel_area_deg2)
+    if options.weights:
+        weights = open_map(options.weights)
+        mask = mask.at_nside(max(mask.nside, weights.nside))
+        weight = weights.values_at(*mask.centres())
+        if missing := np.count_nonzero(~(weight > 0)):
+            raise InputError(
+                f"{options.weights.file} has no positive weight in {missing / len(weight):.2%} of "
+                f"the pixels of {options.file}; fill them with 1, or mask them."
+            )
+        mask = replace(mask, values=mask.values / weight)
+    return Footprint(mask, area, options.file)
+
+
+def fraction_inside(points: Points, footprint: Footprint, file: Path) -> float:
+    """Return the share of a catalogue that is in the mask; hardly any is an error."""
+    sample = points.thinned(200_000)
+    inside = footprint.coverage.covers(sample.ra, sample.dec)
+    if inside.mean() < 1e-3:
+        raise InputError(
+            f"The mask {footprint.file} misses {file}, which spans RA {points.ra.min():.4g} to "
+            f"{points.ra.max():.4g} and declination {points.dec.min():.4g} to "
+            f"{points.dec.max():.4g}; positions must be equatorial and in degrees. Also check the "
+            "mask's `frame` and `ordering`."
+        )
+    return float(inside.mean())
+
+
+def _check_filled(points: Points, footprint: Footprint, file: Path) -> None:
+    """Look for regions of the mask without tracers, which would pass for deep voids."""
+    mask = footprint.coverage
+    per_pixel_of_one = len(points) / footprint.area_deg2 * hp.nside2pixarea(1, degrees=True)
+    nside = min(mask.nside, 2 ** max(0, int(np.log2(per_pixel_of_one / 100) / 2)))
+    cells = mask.at_nside(nside)
+    occupied = hp.ang2pix(nside, *mask.to_own_frame(points.ra, points.dec), nest=True, lonlat=True)
+    empty = np.average(~np.isin(cells.pixels, occupied), weights=cells.values)
+    message = f"{empty:.0%} of the mask {footprint.file} has no galaxy of {file} nearby"
+    if empty > 0.75:
+        raise InputError(f"{message}; trim the mask to the catalogue's footprint.")
+    if empty > 0.01:
+        log.warning("Warning: %s. That area counts as empty sky; trim the mask.", message)
+
+
+class LensBin(NamedTuple):
+    """The tracers of one redshift bin."""
+
+    galaxies: Points
+    nz: Nz
+
+
+def read_lenses(options: Lenses, footprint: Footprint | None, team: Team = SERIAL) -> list[LensBin]:
+    """Read the redshift bins of a catalogue, without the galaxies in fully masked pixels."""
+    n_bins = len(options.edges) - 1 if options.edges else 1
+    tables = tabulated_nz(options.nz, {n_bins}) if options.nz and options.nz.file else []
+    drawn = options.nz.column if options.nz else None
+
+    def extract(rows: Rows, chosen: Indices) -> dict[str, Array]:
+        arrays = {"weight": rows.weights(chosen)}
+        if drawn:
+            arrays["z"] = rows.redshifts(drawn, chosen)
+        elif options.z and not tables:
+            arrays["z"] = rows.redshifts(options.z, chosen)
+            if isinstance(options.z_error, str):
+                arrays["error"] = rows.redshifts(options.z_error, chosen)
+            else:
+                arrays["error"] = options.z_error * (1 + arrays["z"])
+        return arrays
+
+    bins = []
+    columns = [drawn, None if options.nz else options.z_error]
+    for index, arrays in enumerate(read_bins(options, options.edges, columns, extract, team)):
+        galaxies = Points(arrays["ra"], arrays["dec"], arrays["weight"])
+        inside = np.ones(len(galaxies), dtype=bool)
+        if footprint:
+            fraction_inside(galaxies, footprint, options.file)
+            inside = footprint.coverage.covers(galaxies.ra, galaxies.dec)
+            galaxies = galaxies.select(inside)
+            _check_filled(galaxies, footprint, options.file)
+        log.info("%s: %d tracers, and %d masked", options.file.name, inside.sum(), (~inside).sum())
+        if tables:
+            nz = tables[index]
+        elif drawn:
+            nz = histogram_nz(arrays["z"][inside], galaxies.weight, 0.005)
+        else:
+            nz = photometric_nz(arrays["z"][inside], arrays["error"][inside], galaxies.weight)
+        bins.append(LensBin(galaxies, nz))
+    return bins
+
+
+def draw_points(density: SkyMap, size: int, rng: np.random.Generator) -> Points:
+    """Draw positions with a density that follows a map, uniformly within each pixel."""
+    chances = density.values.astype(float)
+    pixels = density.pixels.repeat(rng.multinomial(size, chances / chances.sum()))
+    ratio = (_DEEPEST_NSIDE // density.nside) ** 2
+    deep = pixels * ratio + rng.integers(ratio, size=size)
+    ra, dec = density.to_equatorial(*hp.pix2ang(_DEEPEST_NSIDE, deep, nest=True, lonlat=True))
+    return Points(ra, dec, np.ones(size, dtype=np.float32))
+
+
+def check_reach(first: Points, second: Points, edges_arcmin: Array) -> None:
+    """Refuse bins that lie beyond the widest pair of a survey, or samples that never meet."""
+    a, b = (unit_vectors(p.ra, p.dec) for p in (first.thinned(1500), second.thinned(1500)))
+    cosines = a @ b.T
+    widest, closest = np.arccos(np.clip([cosines.min(), cosines.max()], -1, 1)) / ARCMIN
+    if widest < edges_arcmin[-2]:
+        raise InputError(
+            f"The survey is about {widest:.0f}' across, so the bin from {edges_arcmin[-2]:.0f}' is "
+            "empty; lower `angles.max_arcmin`."
+        )
+    if closest > max(edges_arcmin[-1], 120):
+        raise InputError(
+            f"Two of the samples are {closest / 60:.0f} degrees apart; check that all catalogues "
+            "and maps cover the same sky, with equatorial positions in degrees."
+        )
+
+
+def standardised(values: Array, covered: float, file: Path) -> Array:
+    """Give zero mean and unit variance to a map that spans ``covered`` of the survey."""
+    if covered < 0.1:
+        raise InputError(f"{file} covers {covered:.0%} of the survey; check its `frame`.")
+    if not np.ptp(values):
+        raise InputError(f"{file} is constant across the survey; remove it from `systematics`.")
+    return (values - values.mean(dtype=float)) / values.std(dtype=float)

@@ -1,0 +1,84 @@
+"""Jackknife patches, covariances and null tests.
+
+An array of samples holds the whole survey at index 0 of its first axis, and then the survey
+without each patch in turn.
+"""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+from scipy.cluster.vq import kmeans2
+from scipy.spatial import KDTree
+from scipy.special import fdtrc
+
+from lensplit.arrays import Array, Indices
+from lensplit.errors import InputError
+from measurement.samples import Points
+from measurement.sphere import unit_vectors
+
+
+def patch_centres(points: Points, n_patches: int, seed: int = 0) -> Array:
+    """Return the k-means centres of the points as unit vectors, shape (n_patches, 3)."""
+    if len(points) < 5 * n_patches:
+        raise InputError(
+            f"{len(points)} galaxies are too few for {n_patches} patches; lower `n_patches`."
+        )
+    # A random subset, since catalogues are often sorted on the sky.
+    rng = np.random.default_rng(seed)
+    sample = points.select(rng.choice(len(points), min(len(points), 50_000), replace=False))
+    with warnings.catch_warnings(action="ignore"):  # an empty patch is dropped later
+        centres, _ = kmeans2(
+            unit_vectors(sample.ra, sample.dec), n_patches, 60, minit="points", rng=rng
+        )
+    return centres / np.linalg.norm(centres, axis=1, keepdims=True)
+
+
+def assign_patches(centres: Array, ra: Array, dec: Array, threads: int = 1) -> Indices:
+    """Return the nearest centre to each position [deg]."""
+    return KDTree(centres).query(unit_vectors(ra, dec), workers=threads)[1]
+
+
+def members(patch: Indices, n_patches: int) -> list[Indices]:
+    """Return the indices of the objects in each patch."""
+    order = np.argsort(patch.astype(np.int16), kind="stable")
+    return np.split(order, np.cumsum(np.bincount(patch, minlength=n_patches))[:-1])
+
+
+def leave_one_out(removed: Array, total: Array | None = None) -> Array:
+    """Return the samples of a sum, given what each patch takes with it."""
+    total = removed.sum(axis=0) if total is None else total
+    return np.concatenate([np.asarray(total)[None], total - removed])
+
+
+def jackknife_covariance(samples: Array) -> Array:
+    """Return the covariance (k, k) from samples of shape (1 + n_patches, k)."""
+    residuals = samples[1:] - samples[1:].mean(axis=0)
+    return (1 - 1 / len(residuals)) * residuals.T @ residuals
+
+
+class NullTest(NamedTuple):
+    """A signal that should vanish. ``p_value`` is NaN if the patches are too few to give one."""
+
+    name: str
+    values: Array
+    errors: Array
+    chi2: float
+    dof: int
+    p_value: float
+
+
+def null_test(name: str, samples: Array, *, constraints: int = 0) -> NullTest:
+    """Test samples (1 + n_patches, k) against zero; the last ``constraints`` entries are redundant.
+
+    The covariance is noisy, so chi-squared follows Hotelling's law and not the chi-squared law.
+    """
+    covariance = jackknife_covariance(samples)
+    n_patches, dof = len(samples) - 1, samples.shape[1] - constraints
+    errors = np.sqrt(np.diag(covariance))
+    chi2 = p_value = np.nan
+    if n_patches > dof + 1 and np.all(errors > 0):
+        scaled, scale = samples[0, :dof] / errors[:dof], np.outer(errors[:dof], errors[:dof])
+        chi2 = scaled @ np.linalg.pinv(covariance[:dof, :dof] / scale, hermitian=True) @ scaled
+        p_value = fdtrc(dof, n_patches - dof, chi2 * (n_patches - dof) / (dof * (n_patches - 1)))
+    return NullTest(name, samples[0], errors, float(chi2), dof, float(p_value))

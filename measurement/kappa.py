@@ -1,0 +1,106 @@
+"""The CMB lensing map, its filter, and the clusters cut out of it (DES & SPT 2019, III.2)."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import healpy as hp
+import numpy as np
+from scipy.spatial import KDTree
+
+from lensplit.arrays import Array, Indices, Mask
+from lensplit.errors import InputError
+from lensplit.formats.sky_map import SkyMap
+from lensplit.formats.text_table import read_numbers
+from lensplit.formats.vector import KappaFilter
+from measurement.footprint import open_map, read_fractions
+from measurement.harmonic import PixelTransform
+from measurement.parallel import SERIAL, Team
+from measurement.samples import Points, Scalars
+from measurement.selection import Rows, read_bins
+from measurement.settings import Clusters, Filter, Kappa
+from measurement.sphere import ARCMIN, chord, unit_vectors
+
+_CHUNK = 2**22
+
+
+def kappa_filter(options: Filter) -> KappaFilter:
+    """Tabulate F(l) at every multipole from 0 to ``lmax``."""
+    ell = np.arange(options.lmax + 1.0)
+    beam = hp.gauss_beam(options.fwhm_arcmin * ARCMIN, options.lmax) * (ell >= options.lmin)
+    if options.file:
+        table = read_numbers(options.file)
+        if table.shape[1] != 2 or not np.all(np.diff(table[:, 0]) > 0) or np.isnan(table).any():
+            raise InputError(f"{options.file} must have two columns: increasing l, and F(l).")
+        beam *= np.interp(ell, table[:, 0], table[:, 1], left=0, right=0)
+    return KappaFilter(ell, beam)
+
+
+def filtered(sky: SkyMap, beam: Array, threads: int = 1) -> SkyMap:
+    """Multiply a map by ``beam`` in harmonic space, taking it as zero where it has no value."""
+    pixels = hp.nest2ring(sky.nside, sky.pixels)
+    transform = PixelTransform(sky.nside, pixels, len(beam) - 1, threads=threads)
+    alm = transform.to_alm(sky.values)[0] * hp.nside2pixarea(sky.nside)
+    return replace(sky, values=transform.to_values(hp.almxfl(alm, beam)[None]))
+
+
+def pixels_within(sky: SkyMap, region: SkyMap) -> SkyMap:
+    """Return the pixels of ``sky`` whose centres are in a positive pixel of ``region``."""
+    inside = np.empty(len(sky.pixels), dtype=bool)
+    for start in range(0, len(inside), _CHUNK):
+        part = slice(start, start + _CHUNK)
+        inside[part] = region.covers(*sky.select(part).centres())
+    return sky.select(inside)
+
+
+def read_kappa(options: Kappa, region: SkyMap, team: Team = SERIAL) -> tuple[Scalars, KappaFilter]:
+    """Return the filtered map inside ``region``, weighted by its own mask, and the filter."""
+    sky, response = open_map(options), kappa_filter(options.filter)
+    if options.filter.apply and options.filter.lmax >= 3 * sky.nside:
+        raise InputError(
+            f"{options.file} has nside {sky.nside}, which holds multipoles below "
+            f"{3 * sky.nside}; lower `filter.lmax` from {options.filter.lmax}."
+        )
+    mask = read_fractions(options.mask) if options.mask else None
+    sky = pixels_within(sky, mask) if mask else sky
+    used = pixels_within(sky, region)
+    if not len(used.pixels):
+        raise InputError(
+            f"{options.file} has no unmasked pixel in the survey; check its `frame` and `mask`."
+        )
+    if options.filter.apply:
+        used = filtered(sky, response.beam, team.threads).select(
+            sky.pixels.searchsorted(used.pixels)
+        )
+    ra, dec = used.centres()
+    weight = mask.values_at(ra, dec) if mask else np.ones(len(ra))
+    return Scalars(ra, dec, weight, used.values), response
+
+
+class Discs(NamedTuple):
+    """Centres as unit vectors, and radii as chords."""
+
+    centres: Array
+    radii: Array
+
+    def outside(self, points: Points) -> Mask:
+        """Return which points are in no disc."""
+        vectors = unit_vectors(points.ra, points.dec)
+        distance, _ = KDTree(self.centres).query(vectors, distance_upper_bound=self.radii.max())
+        near = np.flatnonzero(np.isfinite(distance))
+        outside = np.ones(len(points), dtype=bool)
+        for inside in KDTree(vectors[near]).query_ball_point(self.centres, self.radii):
+            outside[near[inside]] = False
+        return outside
+
+
+def read_clusters(options: Clusters, team: Team = SERIAL) -> Discs:
+    """Read the discs around a list of clusters."""
+    radius = options.radius_arcmin
+
+    def extract(rows: Rows, chosen: Indices) -> dict[str, Array]:
+        ones = np.ones(len(chosen))
+        radii = rows.take(radius, chosen, 0, 600) if isinstance(radius, str) else radius * ones
+        return {"weight": ones, "radius": radii}
+
+    (arrays,) = read_bins(options, None, [radius], extract, team)
+    return Discs(unit_vectors(arrays["ra"], arrays["dec"]), chord(arrays["radius"] * ARCMIN))

@@ -1,0 +1,94 @@
+"""Threads on one machine, and ranks under ``mpirun``. Without mpirun, mpi4py is never imported."""
+
+import os
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+from lensplit.arrays import Array
+from lensplit.errors import InputError
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Team:
+    """The threads of this process, and the MPI communicator if there is one."""
+
+    threads: int = 1
+    comm: Any = None
+    progress: bool = False
+
+    @classmethod
+    def from_environment(cls, threads: int | None = None, *, progress: bool = True) -> Self:
+        """Join the ranks of ``mpirun``, if any. By default they share out each machine's cores."""
+        affinity = getattr(os, "sched_getaffinity", None)
+        cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+        sizes = (int(os.environ.get(name, "1")) for name in ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE"))
+        if max(sizes) == 1 and "PMIX_RANK" not in os.environ:
+            return cls(threads or cores, None, progress)
+        try:
+            from mpi4py import MPI
+        except ImportError as error:
+            raise InputError("Running under mpirun needs mpi4py; install lensplit[mpi].") from error
+        neighbours = MPI.COMM_WORLD.Split_type(MPI.COMM_TYPE_SHARED).size
+        share = max(1, min(cores, (os.cpu_count() or 1) // neighbours))
+        return cls(threads or share, MPI.COMM_WORLD, progress and MPI.COMM_WORLD.rank == 0)
+
+    @property
+    def leads(self) -> bool:
+        """Whether this is the process that reports and writes."""
+        return self.comm is None or self.comm.rank == 0
+
+    def bar(self, items: Iterable[Task] | None, label: str, **options: Any) -> tqdm:
+        """Show progress through ``items`` once it has taken more than a second."""
+        interval = 0.2 if sys.stderr.isatty() else 30  # a log file needs few updates
+        return tqdm(
+            items, label, disable=not self.progress, delay=1, mininterval=interval, **options
+        )
+
+    def share(self, tasks: Sequence[Task]) -> Sequence[Task]:
+        """Return the tasks that fall to this rank."""
+        return tasks if self.comm is None else tasks[self.comm.rank :: self.comm.size]
+
+    def map(
+        self, function: Callable[[Task], Result], tasks: Sequence[Task], label: str
+    ) -> Iterator[Result]:
+        """Run this rank's share of the tasks on its threads, and yield the results in order."""
+        mine = self.share(tasks)
+        with threadpool_limits(1, "blas"), ThreadPoolExecutor(self.threads) as pool:
+            yield from self.bar(pool.map(function, mine), label, total=len(mine))
+
+    def add_up(self, array: Array) -> Array:
+        """Replace a contiguous array by its sum over all ranks, and return it."""
+        if self.comm is not None:
+            from mpi4py import MPI
+
+            self.comm.Allreduce(MPI.IN_PLACE, array)
+        return array
+
+    @contextmanager
+    def failing_together(self) -> Iterator[None]:
+        """End every rank if this one fails: the others would wait for it for ever."""
+        try:
+            yield
+        except BaseException as error:
+            if self.comm is None:
+                raise
+            expected = isinstance(error, InputError | OSError)
+            print(f"Error: {error}" if expected else traceback.format_exc(), file=sys.stderr)
+            sys.stderr.flush()
+            time.sleep(0.2)  # mpirun drops output that it has not yet passed on
+            self.comm.Abort(1)
+
+
+SERIAL = Team()

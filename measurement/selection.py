@@ -1,0 +1,118 @@
+"""Choosing and checking the rows of a catalogue, a chunk at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from lensplit.arrays import Array, Indices
+from lensplit.errors import InputError
+from lensplit.formats.catalogue import read_chunks
+from measurement.parallel import Team
+from measurement.redshifts import MAX_REDSHIFT
+from measurement.settings import Catalogue
+
+_LARGEST = 1e29  # above every real value, and below the UNSEEN of healpy
+
+
+class Rows:
+    """Consecutive rows of a catalogue, whose values are checked as they are taken."""
+
+    def __init__(self, options: Catalogue, columns: dict[str, Array], first: int) -> None:
+        self.options, self._columns, self._first = options, columns, first
+
+    def __len__(self) -> int:
+        return len(self._columns[self.options.ra])
+
+    def in_bins(
+        self, edges: Sequence[float] | None, rename: Callable[[str], str] = str
+    ) -> list[Indices]:
+        """Return the rows that pass the cuts in each redshift bin, on columns after ``rename``."""
+        passes = np.ones(len(self), dtype=bool)
+        for name, cut in self.options.select.items():
+            values = self._columns[rename(name)]
+            if isinstance(cut, list):
+                passes &= (values >= cut[0]) & (values < cut[1])
+            else:
+                passes &= values == cut
+        if edges is None or self.options.z is None:
+            return [np.flatnonzero(passes)]
+        z = self._columns[rename(self.options.z)]
+        return [np.flatnonzero(passes & (z >= low) & (z < high)) for low, high in pairwise(edges)]
+
+    def take(
+        self, name: str, rows: Indices, low: float = -_LARGEST, high: float = _LARGEST
+    ) -> Array:
+        """Return a column at ``rows``, refusing NaN and values outside the limits."""
+        values = self._columns[name][rows]
+        if len(bad := np.flatnonzero(~((values >= low) & (values <= high)))):
+            limits = "" if low == -_LARGEST else f" from {low:g}"
+            limits += "" if high == _LARGEST else f" to {high:g}"
+            raise InputError(
+                f"{self.options.file}, row {self._first + rows[bad[0]] + 1}: {name} is "
+                f"{values[bad[0]]:g}, and must be a finite number{limits}; check that this is the "
+                "right column, and remove such rows or leave them out with `select`."
+            )
+        return values
+
+    def positions(self, rows: Indices) -> dict[str, Array]:
+        """Return RA and declination in degrees."""
+        return {
+            "ra": self.take(self.options.ra, rows, -360, 720),
+            "dec": self.take(self.options.dec, rows, -90, 90),
+        }
+
+    def weights(self, rows: Indices, rename: Callable[[str], str] = str) -> Array:
+        """Return the weights, which are 1 if no column is named."""
+        name = self.options.weight
+        return self.take(rename(name), rows, 0) if name else np.ones(len(rows))
+
+    def redshifts(self, name: str, rows: Indices) -> Array:
+        """Return a column of redshifts, or of their errors."""
+        return self.take(name, rows, 0, MAX_REDSHIFT)
+
+
+def read_rows(options: Catalogue, more: Sequence[object], team: Team) -> Iterator[Rows]:
+    """Read positions, weights, the columns to select by, and those of ``more`` that are names."""
+    wanted = [options.ra, options.dec, options.weight, options.z, *options.select, *more]
+    names = [name for name in wanted if isinstance(name, str)]
+    first = 0
+    with team.bar(None, f"Reading {options.file.name}", unit=" rows", unit_scale=True) as bar:
+        for columns in read_chunks(options.file, names, table=options.table):
+            rows = Rows(options, columns, first)
+            yield rows
+            first += len(rows)
+            bar.update(len(rows))
+
+
+def read_bins(
+    options: Catalogue,
+    edges: Sequence[float] | None,
+    more: Sequence[object],
+    extract: Callable[[Rows, Indices], dict[str, Array]],
+    team: Team,
+    inspect: Callable[[Rows], None] | None = None,
+) -> list[dict[str, Array]]:
+    """Return the positions, and the arrays of ``extract``, in each redshift bin.
+
+    ``inspect`` sees every chunk whole. A bin with no weight is an error.
+    """
+    edges = edges if options.z else None
+    parts: list[dict[str, list[Array]]] = [{} for _ in range(len(edges) - 1 if edges else 1)]
+    total = 0
+    for rows in read_rows(options, more, team):
+        total += len(rows)
+        for part, chosen in zip(parts, rows.in_bins(edges), strict=True):
+            for key, values in (rows.positions(chosen) | extract(rows, chosen)).items():
+                part.setdefault(key, []).append(values)
+        if inspect:
+            inspect(rows)
+    bins = [{key: np.concatenate(part.pop(key)) for key in list(part)} for part in parts]
+    for index, arrays in enumerate(bins):
+        if not total or not arrays["weight"].any():
+            where = f" with {edges[index]:g} <= {options.z} < {edges[index + 1]:g}" if edges else ""
+            raise InputError(
+                f"{options.file}: the bin{where} is empty, since none of the {total} rows passes "
+                "with a positive weight; check the redshift limits, `select` and `weight`."
+            )
+    return bins

@@ -1,0 +1,192 @@
+"""The six two-point functions of DES & SPT (2019), section III, from catalogues and maps."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import combinations_with_replacement, product
+from typing import NamedTuple, TypeVar
+
+import healpy as hp
+import numpy as np
+
+from lensplit.arrays import Array
+from lensplit.errors import InputError
+from lensplit.formats.rows import Row
+from lensplit.formats.sky_map import SkyMap
+from lensplit.formats.vector import DataVector, refuse_oversized
+from measurement.correlations import Correlation, Correlator, Patched
+from measurement.footprint import (
+    Footprint,
+    LensBin,
+    check_reach,
+    draw_points,
+    fraction_inside,
+    open_map,
+    read_footprint,
+    read_lenses,
+    standardised,
+)
+from measurement.jackknife import null_test, patch_centres
+from measurement.kappa import Discs, pixels_within, read_clusters, read_kappa
+from measurement.parallel import SERIAL, Team
+from measurement.results import angular_rows, measured_vector, read_all_sources
+from measurement.samples import Points, Scalars
+from measurement.selection import read_bins
+from measurement.settings import MapFile, TwoPointSettings
+
+MAX_RANDOMS = 500_000_000  # drawn for one lens bin
+Sample = TypeVar("Sample", bound=Points)
+
+
+class _Job(NamedTuple):
+    """A correlation, and for each of its signals a statistic, the name of a null test, or None."""
+
+    run: Callable[[], Correlation]
+    statistics: tuple[str | None, ...]
+    bins: tuple[int, ...] = ()
+    nulls: tuple[str | None, ...] = ()
+
+
+def measure_two_point(settings: TwoPointSettings, team: Team = SERIAL) -> DataVector:
+    """Measure every statistic asked for. Every input is checked before pairs are summed."""
+    edges = settings.angles.edges
+    footprint = read_footprint(settings.mask) if settings.mask else None
+    lenses, randoms = _read_lenses_and_randoms(settings, footprint, team)
+    sources, source_extras = read_all_sources(settings, footprint, team)
+    lens_points, source_points = [b.galaxies for b in lenses], [b.galaxies for b in sources]
+    galaxies: list[Points] = [*lens_points, *source_points]
+    region = footprint.coverage if footprint else _occupied(galaxies + randoms)
+    kappa, kappa_filter = (
+        read_kappa(settings.kappa, region, team) if settings.kappa else (None, None)
+    )
+    systematics = {n: _systematic(options, region) for n, options in settings.systematics.items()}
+    clusters = [(options.apply_to, read_clusters(options, team)) for options in settings.clusters]
+    everywhere = [discs for apply_to, discs in clusters if apply_to == "everything"]
+    for sample in galaxies + randoms:
+        check_reach(galaxies[0], sample, edges)
+
+    largest = max(lens_points or source_points, key=len)
+    centres = patch_centres(largest, settings.n_patches, settings.seed)
+    correlator = Correlator(edges, centres, settings.bin_slop, settings.angle_slop, team)
+
+    def divide(sample: Points, discs: list[Discs] = everywhere) -> Patched:
+        return correlator.divide(_without(sample, discs))
+
+    jobs = list(
+        _jobs(
+            correlator,
+            settings.statistics or settings.possible,
+            [(divide(g), divide(r)) for g, r in zip(lens_points, randoms, strict=True)],
+            [divide(sample) for sample in source_points],
+            divide(kappa, [discs for _, discs in clusters]) if kappa else None,
+            {name: divide(sample) for name, sample in systematics.items()},
+        )
+    )
+    n_signals = sum(statistic is not None for job in jobs for statistic in job.statistics)
+    refuse_oversized(n_signals * settings.angles.n_bins, "The data vector")
+
+    entries: list[tuple[Row, Array, float, float]] = []
+    nulls = []
+    for job in team.bar(jobs, "Correlations"):
+        signals, weights, counts = job.run()
+        for statistic, samples in zip(job.statistics, signals, strict=False):
+            if statistic:
+                rows = angular_rows(statistic, job.bins, edges)
+                entries += zip(rows, samples.T, weights, counts, strict=True)
+        nulls += [null_test(n, s) for n, s in zip(job.nulls, signals, strict=False) if n]
+    labels, columns, weights, counts = zip(
+        *sorted(entries, key=lambda e: e[0].sort_key), strict=True
+    )
+    vector = measured_vector(
+        labels, np.array(columns).T, nulls, settings, footprint, lenses, sources
+    )
+    vector.extras.update(
+        source_extras, pair_weights=np.array(weights), pair_counts=np.array(counts)
+    )
+    return replace(vector, kappa_filter=kappa_filter)
+
+
+def _jobs(
+    correlator: Correlator,
+    wanted: list[str],
+    lenses: list[tuple[Patched, Patched]],
+    sources: list[Patched],
+    kappa: Patched | None,
+    systematics: dict[str, Patched],
+) -> Iterator[_Job]:
+    mean, around = partial(partial, correlator.mean), partial(partial, correlator.around)
+    numbered_lenses, numbered_sources = list(enumerate(lenses, 1)), list(enumerate(sources, 1))
+    shear_shear = tuple(name if name in wanted else None for name in ("xip", "xim"))
+    if any(shear_shear):
+        for (i, first), (j, second) in combinations_with_replacement(numbered_sources, 2):
+            yield _Job(mean(first, second), shear_shear, (i, j))
+    if "gammat" in wanted:
+        for (i, lens), (j, source) in product(numbered_lenses, numbered_sources):
+            null = f"cross shear, lens bin {i}, source bin {j}"
+            yield _Job(around(*lens, source), ("gammat",), (i, j), (None, null))
+    for i, lens in numbered_lenses:
+        if "wtheta" in wanted:
+            yield _Job(partial(correlator.clustering, *lens), ("wtheta",), (i, i))
+        if "galaxy_cmbkappa" in wanted:
+            yield _Job(around(*lens, kappa), ("galaxy_cmbkappa",), (i, 1))
+    if "shear_cmbkappa" in wanted:
+        for j, source in numbered_sources:
+            null = f"cross shear x kappa, source bin {j}"
+            yield _Job(mean(kappa, source), ("shear_cmbkappa",), (j, 1), (None, null))
+    for name, systematic in systematics.items():
+        for i, lens in numbered_lenses:
+            yield _Job(around(*lens, systematic), (), nulls=(f"{name} x lens bin {i}",))
+        for j, source in numbered_sources:
+            yield _Job(mean(systematic, source), (), nulls=(f"{name} x source bin {j}",))
+        if kappa:
+            yield _Job(mean(systematic, kappa), (), nulls=(f"{name} x kappa",))
+
+
+def _read_lenses_and_randoms(
+    settings: TwoPointSettings, footprint: Footprint | None, team: Team
+) -> tuple[list[LensBin], list[Points]]:
+    lenses: list[LensBin] = []
+    randoms: list[Points] = []
+    for options in settings.lenses:
+        bins = read_lenses(options, footprint, team)
+        lenses += bins
+        if given := options.randoms:
+            read = read_bins(given, options.edges, [], lambda r, c: {"weight": r.weights(c)}, team)
+            samples = [Points(**arrays) for arrays in read]
+            if footprint:
+                fraction_inside(samples[0], footprint, given.file)
+                samples = [s.select(footprint.coverage.covers(s.ra, s.dec)) for s in samples]
+            randoms += samples * (len(bins) // len(samples))
+            continue
+        assert footprint is not None
+        for lens in bins:
+            if (size := settings.randoms_per_lens * len(lens.galaxies)) > MAX_RANDOMS:
+                raise InputError(
+                    f"{size} randoms pass the limit of {MAX_RANDOMS}; lower `randoms_per_lens`."
+                )
+            rng = np.random.default_rng([settings.seed, len(randoms)])
+            randoms.append(draw_points(footprint.coverage, size, rng))
+    return lenses, randoms
+
+
+def _occupied(samples: list[Points], nside: int = 128) -> SkyMap:
+    """Return the pixels that hold any object, for a survey that comes without a mask."""
+    occupied = np.zeros(12 * nside**2, dtype=bool)
+    for sample in samples:
+        occupied[hp.ang2pix(nside, sample.ra, sample.dec, nest=True, lonlat=True)] = True
+    return SkyMap(nside, np.flatnonzero(occupied), np.ones(occupied.sum()))
+
+
+def _systematic(options: MapFile, region: SkyMap) -> Scalars:
+    sky = pixels_within(open_map(options), region)
+    covered = len(sky.pixels) / len(region.pixels) * (region.nside / sky.nside) ** 2
+    values = standardised(sky.values, covered, options.file)
+    return Scalars(*sky.centres(), np.ones(len(values)), values)
+
+
+def _without(sample: Sample, clusters: list[Discs]) -> Sample:
+    for discs in clusters:
+        sample = sample.select(discs.outside(sample))
+        if not sample:
+            raise InputError("The clusters hide a whole sample; lower their `radius_arcmin`.")
+    return sample
