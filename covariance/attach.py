@@ -1,0 +1,26 @@
+"""Puts a new covariance in a data vector."""
+
+from dataclasses import replace
+from typing import Any
+
+from lensplit.arrays import Array
+from lensplit.formats.vector import DataVector
+
+_SAMPLE_SIZES = ("n_mocks", "n_patches")
+
+
+def with_covariance(vector: DataVector, matrix: Array, kind: str, **labels: Any) -> DataVector:
+    """Return ``vector`` with ``matrix``, and ``labels`` in place of the old covariance's.
+
+    Other metadata and extras stay. A jackknife covariance stays among the extras.
+    """
+    kept = {
+        key: value
+        for key, value in vector.metadata.items()
+        if key not in _SAMPLE_SIZES and not key.startswith("covariance")
+    }
+    extras = dict(vector.extras)
+    if vector.metadata.get("covariance") == "jackknife" and vector.covariance is not None:
+        extras["jackknife_covariance"] = vector.covariance
+    metadata = kept | {"covariance": kind} | labels
+    return replace(vector, covariance=matrix, metadata=metadata, extras=extras)

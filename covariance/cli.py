@@ -1,0 +1,13 @@
+"""The command ``lensplit-covariance``. Heavy libraries load only once a command runs."""
+
+import click
+
+from covariance.two_point import commands as two_point
+from lensplit import __version__
+from lensplit.command import Commands
+
+
+@click.group(cls=Commands, commands=[*two_point.COMMANDS])
+@click.version_option(__version__)
+def main() -> None:
+    """Make covariances, and attach them to data files."""

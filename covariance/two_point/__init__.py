@@ -1,0 +1,1 @@
+"""The analytic covariance of the six two-point functions."""

@@ -1,0 +1,165 @@
+"""The analytic covariance of a two-point data vector, term by term."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from covariance.attach import with_covariance
+from covariance.two_point import halo_model, pairs
+from covariance.two_point.fields import Fields
+from covariance.two_point.gaussian import ModeSum
+from covariance.two_point.kappa_noise import aliased_spectrum, read_spectrum
+from covariance.two_point.layout import Layout, binned_rows
+from covariance.two_point.masks import MaskedSky, disc_window
+from covariance.two_point.settings import KappaMap, Survey
+from lensplit.arrays import Array
+from lensplit.errors import InputError
+from lensplit.formats.vector import DataVector
+from lensplit.physics.two_point import ARCMIN, filter_at_integers
+from measurement.footprint import read_fractions
+
+
+class AnalyticCovariance(NamedTuple):
+    """The terms by name, each (n_row, n_row), and the survey with every value that made them."""
+
+    parts: dict[str, Array]
+    survey: Survey
+
+    @property
+    def total(self) -> Array:
+        """The sum of the terms."""
+        first, *others = self.parts.values()
+        return sum(others, first)
+
+    def attached_to(self, vector: DataVector) -> DataVector:
+        """Return ``vector`` with this covariance, and a record of the settings."""
+        settings = self.survey.model_dump(
+            mode="json", include=set(Survey.model_fields), exclude_none=True
+        )
+        vector = _with_filter(vector, self.survey.kappa)
+        return with_covariance(
+            vector, self.total, "analytic", covariance_settings=json.dumps(settings)
+        )
+
+
+def analytic_covariance(vector: DataVector, survey: Survey) -> AnalyticCovariance:
+    """Return the covariance of the rows of ``vector``, averaged over their angular bins."""
+    rows = binned_rows(vector, survey.angles.edges.tolist() if survey.angles else None)
+    survey = survey.completed_from(vector)
+    vector = _with_filter(replace(vector, rows=rows), survey.kappa)
+    layout = Layout(vector)
+    if survey.halo_model:
+        halo_model.require_pyccl()
+    beam = filter_at_integers(vector) if survey.kappa else np.zeros(1)
+    map_noise = _filtered_noise(survey.kappa, beam) if survey.kappa else np.zeros(1)
+    fields = Fields(vector, survey.params)
+    sky = _masked_sky(survey)
+    area_sr = sky.area_sr if sky else (survey.area_deg2 or 0) * (60 * ARCMIN) ** 2
+
+    modes = ModeSum(layout, area_sr)
+    integers = np.arange(1, len(beam) + 1)
+    signal = fields.spectra(modes.ell)
+    kappa_signal = np.interp(integers, modes.ell, signal[-1, -1]) * beam**2
+    signal[-1] *= (on_grid := np.interp(modes.ell, integers, beam, right=0))
+    signal[:, -1] *= on_grid
+    aliased = np.zeros_like(modes.ell)
+    if survey.kappa:
+        aliased = aliased_spectrum(kappa_signal + map_noise, survey.kappa.nside, modes.ell)
+    noise = np.outer(np.append(_white_noise(survey), 0), np.ones_like(modes.ell))
+    noise[-1] = np.interp(modes.ell, integers, map_noise, right=0) + aliased
+    parts = {
+        "sample variance": modes.sample_variance(signal),
+        "signal x noise": modes.mixed_term(signal, noise),
+    }
+
+    simulated = None
+    if sky and survey.kappa and survey.kappa.realisations:
+        simulated = _simulated_noise(layout, sky, survey.kappa, map_noise)
+        noise[-1] = aliased
+    parts["pure noise"] = pairs.noise_without_edges(layout, modes, noise, area_sr)
+    roots = np.sqrt(_pair_fractions(vector, layout, survey, sky, area_sr))
+    parts["pure noise"] /= np.outer(roots, roots)
+    for block in layout.blocks:
+        if simulated is not None and layout.cmb in block.fields:
+            of_unit_noise = simulated[block.annuli[:, None], block.annuli]
+            parts["pure noise"][block.rows[:, None], block.rows] += (
+                noise[block.fields[0], 0] * of_unit_noise
+            )
+
+    if survey.halo_model:
+        terms = halo_model.HaloTerms(vector, layout, fields)
+        parts["super-sample"] = terms.super_sample(sky.window if sky else disc_window(area_sr))
+        parts["connected"] = terms.connected(area_sr)
+    used = {name: value for name, value in fields.params.items() if name != "As"}
+    return AnalyticCovariance(parts, survey.model_copy(update={"params": used}))
+
+
+def _with_filter(vector: DataVector, kappa: KappaMap | None) -> DataVector:
+    if kappa and kappa.filter:
+        return replace(vector, kappa_filter=kappa.filter.tabulate())
+    if kappa and vector.kappa_filter is None:
+        raise InputError(
+            f"{vector.origin} holds no filter for its CMB map; give `kappa.filter`, for example "
+            "{fwhm_arcmin: 5.4, ell_min: 30, ell_max: 3000}."
+        )
+    return vector
+
+
+def _masked_sky(survey: Survey) -> MaskedSky | None:
+    if not survey.mask:
+        return None
+    kappa_mask = survey.kappa and survey.kappa.mask
+    return MaskedSky(
+        read_fractions(survey.mask), read_fractions(kappa_mask) if kappa_mask else None
+    )
+
+
+def _filtered_noise(kappa: KappaMap, beam: Array) -> Array:
+    """Return the noise spectrum of the filtered convergence, at l = 1, 2, ... like ``beam``."""
+    ell = np.arange(1.0, len(beam) + 1)
+    noise: Array | float
+    if isinstance(kappa.noise, Path):
+        # Reconstructions start at l = 2, and a filter that passes the dipole gets that noise.
+        first, last = ell[beam != 0][[0, -1]]
+        nodes, values = read_spectrum(kappa.noise, (max(first, 2), last), "the noise power")
+        noise = np.exp(np.interp(np.log(ell), np.log(nodes), np.log(values)))
+    else:
+        noise = kappa.noise
+    return noise * beam**2 * (ell * (ell + 1) / 4 if kappa.noise_of == "deflection" else 1)
+
+
+def _galaxy_densities(survey: Survey) -> Array:
+    """Return the galaxies per steradian of each lens bin, and then of each source bin."""
+    per_arcmin2 = [*(survey.lens_density_arcmin2 or ()), *(survey.source_density_arcmin2 or ())]
+    return np.array(per_arcmin2) / ARCMIN**2
+
+
+def _white_noise(survey: Survey) -> Array:
+    """Return the noise power [sr] of each bin; random points add their own to the lenses'."""
+    per_lens = 1 + 1 / (survey.randoms_per_lens or np.inf)
+    variances = [per_lens] * len(survey.lens_density_arcmin2 or ())
+    return np.append(variances, np.square(survey.sigma_e or [])) / _galaxy_densities(survey)
+
+
+def _pair_fractions(
+    vector: DataVector, layout: Layout, survey: Survey, sky: MaskedSky | None, area_sr: float
+) -> Array:
+    """Prefer the pairs that were counted to those that the mask predicts."""
+    if "pair_counts" in vector.extras:
+        pixels_per_sr = 3 * survey.kappa.nside**2 / np.pi if survey.kappa else 1
+        densities = np.append(_galaxy_densities(survey), pixels_per_sr)
+        return pairs.measured_fractions(vector, layout, densities, area_sr)
+    return sky.pair_fractions(layout) if sky else np.ones(layout.size)
+
+
+def _simulated_noise(layout: Layout, sky: MaskedSky, kappa: KappaMap, power: Array) -> Array:
+    longest = max(len(block.rows) for block in layout.blocks if layout.cmb in block.fields)
+    if kappa.realisations < 10 * longest:
+        raise InputError(
+            f"`kappa.realisations` is {kappa.realisations}, too few for the covariance of "
+            f"{longest} angles; use {10 * longest} or more."
+        )
+    return sky.noise_covariance(layout, power, kappa.realisations, kappa.seed)

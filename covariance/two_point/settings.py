@@ -1,0 +1,102 @@
+"""The options of ``lensplit-covariance two-point``."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, model_validator
+
+from lensplit.errors import InputError
+from lensplit.formats.configuration import Options, RelativePath
+from lensplit.formats.kappa_filter import BeamFilter
+from lensplit.formats.vector import DataVector
+from measurement.settings import Angles, Map
+
+FULL_SKY_DEG2 = 41253
+_AS_LIST = BeforeValidator(lambda given: [given] if isinstance(given, str | int | float) else given)
+_PER_BIN = {
+    "lens_density_arcmin2": "lenses",
+    "source_density_arcmin2": "sources",
+    "sigma_e": "sources",
+}
+
+
+class KappaMap(Options):
+    """A CMB lensing map. ``noise`` is its spectrum before the filter: a number, or a table."""
+
+    nside: int = Field(ge=16, le=16384)
+    noise: Annotated[PositiveFloat | RelativePath, Field(union_mode="left_to_right")]
+    noise_of: Literal["convergence", "deflection"] = "convergence"
+    filter: BeamFilter | None = None
+    mask: Map | None = None
+    realisations: int = Field(default=0, ge=0, le=100_000)
+    seed: NonNegativeInt = 0
+
+    @model_validator(mode="after")
+    def _plausible(self) -> Self:
+        if not isinstance(self.noise, Path) and self.noise > 1e-3:
+            raise ValueError("`noise` is a power in steradians, such as 3e-7 for Planck")
+        return self
+
+
+class Survey(Options):
+    """What sets the covariance, beside the rows and n(z). ``sigma_e`` is for one component."""
+
+    area_deg2: Annotated[float, Field(ge=1, le=FULL_SKY_DEG2)] | None = None
+    mask: Map | None = None
+    lens_density_arcmin2: Annotated[list[PositiveFloat], _AS_LIST] | None = None
+    source_density_arcmin2: Annotated[list[PositiveFloat], _AS_LIST] | None = None
+    sigma_e: Annotated[list[Annotated[float, Field(gt=0, le=2)]], _AS_LIST] | None = None
+    randoms_per_lens: PositiveFloat | None = None
+    kappa: KappaMap | None = None
+    angles: Angles | None = None
+    params: dict[str, float] = Field(default_factory=dict)
+    halo_model: bool = True
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.mask and self.area_deg2:
+            raise ValueError("give `area_deg2` or `mask`, not both")
+        if self.kappa and (self.kappa.realisations or self.kappa.mask) and not self.mask:
+            raise ValueError("`kappa.realisations` and `kappa.mask` need the survey's `mask`")
+        return self
+
+    def completed_from(self, vector: DataVector) -> Self:
+        """Take what is not given from a measured file, and give every bin its own numbers."""
+        roles = {role for row in vector.rows for role, _ in row.tracers}
+        found: dict[str, Any] = {}
+        for name, kind in _PER_BIN.items():
+            count = len(getattr(vector, kind))
+            values = getattr(self, name) or list(map(float, vector.extras.get(name, ())))
+            if {"lenses": "lens", "sources": "src"}[kind] not in roles:
+                values = [1.0] * count
+            if len(values) != count and not (name == "sigma_e" and len(values) == 1):
+                raise InputError(
+                    f"{vector.origin} has {count} bins of {kind}, and `{name}` has {len(values)} "
+                    "values; give one for each bin."
+                )
+            found[name] = values * (count // max(len(values), 1))
+        if not (self.mask or self.area_deg2):
+            if "area_deg2" not in vector.metadata:
+                raise InputError(f"{vector.origin} records no area; give `area_deg2` or `mask`.")
+            found["area_deg2"] = float(vector.metadata["area_deg2"])
+        if "cmbkappa" in roles and not self.kappa:
+            raise InputError(
+                f"{vector.origin} has cross-correlations with CMB lensing; describe that map, as "
+                "in `kappa: {nside: 2048, noise: noise.txt}`."
+            )
+        if "pair_counts" in vector.extras and not self.randoms_per_lens:
+            measured = json.loads(vector.metadata.get("settings", "{}"))
+            if not any(lenses["randoms"] for lenses in measured.get("lenses", ())):
+                found["randoms_per_lens"] = measured.get("randoms_per_lens")
+        return self.model_copy(
+            update=found | {"kappa": self.kappa if "cmbkappa" in roles else None}
+        )
+
+
+class TwoPointCovarianceSettings(Survey):
+    """The configuration of ``lensplit-covariance two-point``."""
+
+    data_file: RelativePath
+    output: RelativePath
+    figures: bool = True
