@@ -72,13 +72,16 @@ def null_test(name: str, samples: Array, *, constraints: int = 0) -> NullTest:
     """Test samples (1 + n_patches, k) against zero; the last ``constraints`` entries are redundant.
 
     The covariance is noisy, so chi-squared follows Hotelling's law and not the chi-squared law.
+    Bins without pairs, as between two pixel grids, are left out.
     """
     covariance = jackknife_covariance(samples)
-    n_patches, dof = len(samples) - 1, samples.shape[1] - constraints
     errors = np.sqrt(np.diag(covariance))
+    used = np.flatnonzero(errors[: len(errors) - constraints] > 0)
+    n_patches, dof = len(samples) - 1, len(used)
     chi2 = p_value = np.nan
-    if n_patches > dof + 1 and np.all(errors > 0):
-        scaled, scale = samples[0, :dof] / errors[:dof], np.outer(errors[:dof], errors[:dof])
-        chi2 = scaled @ np.linalg.pinv(covariance[:dof, :dof] / scale, hermitian=True) @ scaled
+    if 0 < dof < n_patches - 1:
+        scaled = samples[0, used] / errors[used]
+        correlation = covariance[np.ix_(used, used)] / np.outer(errors[used], errors[used])
+        chi2 = scaled @ np.linalg.pinv(correlation, hermitian=True) @ scaled
         p_value = fdtrc(dof, n_patches - dof, chi2 * (n_patches - dof) / (dof * (n_patches - 1)))
     return NullTest(name, samples[0], errors, float(chi2), dof, float(p_value))

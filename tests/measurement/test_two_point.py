@@ -227,3 +227,9 @@ def test_null_p_values_are_uniform_even_with_few_patches():
     tests = [null_test("", leave_one_out(rng.normal(size=(12, 6))) / counts) for _ in range(400)]
     assert kstest([test.p_value for test in tests], "uniform").pvalue > 0.01
     assert np.isnan(null_test("", leave_one_out(rng.normal(size=(12, 12)))).p_value)
+
+
+def test_null_tests_leave_out_bins_without_pairs():
+    samples = leave_one_out(np.random.default_rng(5).normal(size=(20, 4)))
+    with_empty = np.insert(samples, 0, np.nan, axis=1)
+    assert null_test("", with_empty)[3:] == pytest.approx(null_test("", samples)[3:])
