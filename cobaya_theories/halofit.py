@@ -1,7 +1,7 @@
 """A fast stand-in for a Boltzmann code, in flat LCDM."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,11 @@ from scipy.interpolate import make_interp_spline
 from lensplit import __version__
 from lensplit.arrays import Array
 from lensplit.emulator.boltzmann import Densities
-from lensplit.emulator.domain import is_validated
+from lensplit.emulator.domain import is_validated, nearest_validated
 from lensplit.emulator.model import camb_theory
 from lensplit.physics.background import LN_ONE_PLUS_Z, SPEED_OF_LIGHT, Z_STAR, nodes_to_reach
 from lensplit.physics.limber import Multipoles
-from lensplit.physics.matter import Matter, eisenstein_hu_theory, evolve
+from lensplit.physics.matter import LinearTheory, Matter, amplitudes, eisenstein_hu_theory, evolve
 from lensplit.physics.spectra import CmbConvergence
 from lensplit.physics.wavenumbers import LN_X
 
@@ -48,6 +48,7 @@ class Halofit(Theory):
         self._n_z = nodes_to_reach(0)
         self._ell = np.arange(0)
         self._has_called_camb = False
+        self.hide({}, lambda _: True)
 
     def get_version(self) -> str:
         """Return the version of lensplit."""
@@ -101,30 +102,46 @@ class Halofit(Theory):
         identity = np.eye(len(multipoles.ln_nu))
         self._to_potential[:, 2:] = multipoles.unfold(identity, self._ell[2:]) * 2 / np.pi
 
+    def hide(self, offsets: Mapping[str, float], allows: Callable[[Any], bool]) -> None:
+        """Take ``offsets`` off the inputs from now on, and reject true values not allowed."""
+        self._offsets, self._allows = dict(offsets), allows
+
+    def hides(self, offsets: Mapping[str, float]) -> bool:
+        """Tell whether exactly these offsets are taken off."""
+        return self._offsets == offsets
+
     def calculate(self, state: dict[str, Any], want_derived: bool = True, **params: float) -> bool:
         """Tabulate one cosmology, or reject one that has no cold matter or no fluctuations."""
-        point = Densities(params["omegam"], params["omegab"], params["H0"], params["omnuh2"])
-        amplitude = {name: params[name] for name in ("As", "sigma8") if name in params}
-        if min(point.omch2, point.omegab, point.H0, *amplitude.values()) <= 0 or point.omnuh2 < 0:
+        true = params | {name: params[name] - by for name, by in self._offsets.items()}
+        point, amplitude = _densities_and_amplitude(true)
+        physical = min(point.omch2, point.omegab, point.H0, *amplitude.values()) > 0
+        if not (physical and point.omnuh2 >= 0 and self._allows(true)):
             return False
+        linear = self._linear_theory(point, self._n_z)
+        state["matter"], As, sigma8 = evolve(linear, true["ns"], **amplitude)
+        if self._offsets:
+            # Derived values follow from the shifted ones alone, which need not be physical.
+            point, amplitude = _densities_and_amplitude(params)
+            near = nearest_validated(point)
+            if self.linear == "eisenstein_hu":
+                near = near._replace(omnuh2=0.0)
+            amplitude = {name: abs(value) for name, value in amplitude.items()}
+            As, sigma8 = amplitudes(self._linear_theory(near, 1), params["ns"], **amplitude)
+        s8 = sigma8 * math.sqrt(abs(params["omegam"]) / 0.3)
+        state["derived"] = {"As": As, "sigma8": sigma8, "S8": s8}
+        return True
+
+    def _linear_theory(self, point: Densities, n_z: int) -> LinearTheory:
         if self.linear == "camb_emulator":
             if not (self._has_called_camb or is_validated(point)):
                 self._has_called_camb = True
                 self.log.warning("Calling CAMB, which takes seconds, outside the emulator's range.")
-            linear = camb_theory(point, self._n_z)
-        elif point.omnuh2:
+            return camb_theory(point, n_z)
+        if point.omnuh2:
             raise LoggedError(
                 self.log, "eisenstein_hu has no neutrinos; remove omnuh2, or use camb_emulator."
             )
-        else:
-            linear = eisenstein_hu_theory(point.omegam, point.omegab, point.H0 / 100, self._n_z)
-        state["matter"], As, sigma8 = evolve(linear, params["ns"], **amplitude)
-        state["derived"] = {
-            "As": As,
-            "sigma8": sigma8,
-            "S8": sigma8 * math.sqrt(point.omegam / 0.3),
-        }
-        return True
+        return eisenstein_hu_theory(point.omegam, point.omegab, point.H0 / 100, n_z)
 
     def get_matter(self) -> Matter:
         """Return the tables themselves, which spares lensplit's components a conversion."""
@@ -170,6 +187,11 @@ class Halofit(Theory):
         k = np.exp(LN_X) / matter.length
         table = matter.ln_nonlinear if nonlinear else matter.ln_linear
         return k, _at_redshifts(table, z) + np.log(2 * np.pi**2 / k**3)
+
+
+def _densities_and_amplitude(params: Mapping[str, float]) -> tuple[Densities, dict[str, float]]:
+    point = Densities(params["omegam"], params["omegab"], params["H0"], params["omnuh2"])
+    return point, {name: params[name] for name in ("As", "sigma8") if name in params}
 
 
 def _at_redshifts(table: Array, z: Array) -> Array:

@@ -6,9 +6,9 @@ import numpy as np
 from cobaya.model import Model
 from scipy.optimize import least_squares
 
+from cobaya_tools.models import our_likelihoods
 from lensplit.arrays import Array
 from lensplit.errors import InputError
-from likelihoods.gaussian import GaussianLikelihood
 
 _REJECTED = 1e3  # the residual of every row at a point that the model rejects
 _STEP = 1e-2  # of a parameter's scale: small beside the curvature, large beside rounding
@@ -24,7 +24,7 @@ def best_fit(
     """
     names = list(model.prior.params)
     origin, scale = (np.array([values[name] for name in names]) for values in (start, scales))
-    ours = [like for like in model.likelihood.values() if isinstance(like, GaussianLikelihood)]
+    ours = our_likelihoods(model)
     normal = [i for i, pdf in enumerate(model.prior.pdf) if pdf.dist.name == "norm"]
     means, widths = np.reshape(
         [(model.prior.pdf[i].mean(), model.prior.pdf[i].std()) for i in normal], (-1, 2)
@@ -39,7 +39,8 @@ def best_fit(
             return np.full(size, _REJECTED), np.nan
         inputs = model.parameterization.input_params()
         rows = [
-            like.gaussian.whiten(like.vector.values - like.predict(inputs)) * like.chi2_factor**0.5
+            like.gaussian.whiten(like.gaussian.values - like.predict(inputs))
+            * like.chi2_factor**0.5
             for like in ours
         ]
         residuals = np.concatenate([*rows, (point[normal] - means) / widths])

@@ -1,5 +1,7 @@
 """Chains on disk: loading them, and summarising them."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,28 +15,63 @@ from lensplit.formats.atomic import atomic_path
 BURN_IN = 0.3
 
 
-class Chain(NamedTuple):
-    """Samples after burn-in, and the configuration that Cobaya stored beside them."""
+@dataclass(frozen=True)
+class Run:
+    """The prefix of a run's files, and the configuration that Cobaya stored with them."""
 
     root: Path
-    samples: MCSamples
     info: dict[str, Any]
 
-    @property
-    def simulated(self) -> bool:
-        """Whether any likelihood was fitted to simulated data."""
-        return any((like or {}).get("simulated") for like in self.info["likelihood"].values())
+    def _options(self, name: str) -> dict[str, Any]:
+        """Return one option of each likelihood that has it set."""
+        likelihoods = self.info["likelihood"].items()
+        return {key: like[name] for key, like in likelihoods if (like or {}).get(name)}
 
     @property
     def descriptions(self) -> list[str]:
         """What the data files say of themselves."""
-        notes = [(like or {}).get("description") for like in self.info["likelihood"].values()]
-        return [str(note) for note in notes if note]
+        return list(map(str, self._options("description").values()))
+
+    @property
+    def blindings(self) -> dict[str, dict[str, Any]]:
+        """The option ``blinding`` of each likelihood that is blind."""
+        return self._options("blinding")
+
+    @property
+    def offsets(self) -> dict[str, tuple[float, str]]:
+        """The sigma and the secret's public name, of each parameter with a hidden offset."""
+        secrets = self._options("secret_id")
+        return {
+            name: (float(sigma), secrets[key])
+            for key, blinding in self.blindings.items()
+            for name, sigma in blinding.get("parameters", {}).items()
+        }
+
+    @property
+    def data_identity(self) -> list[str]:
+        """What two runs share only if they saw the same values."""
+        versions = [str(version) for version in self._options("version").values()]
+        hidden = [
+            f"{self._options('secret_id')[key]} {blinding.get('factors')} {blinding.get('shift')}"
+            for key, blinding in self.blindings.items()
+            if blinding.get("factors") or blinding.get("shift")
+        ]
+        return sorted([version.partition("+")[2] for version in versions] + hidden)
 
     @property
     def label(self) -> str:
-        """The chain's name, with the kind of its data."""
-        return self.root.name + " (simulated data)" * self.simulated
+        """The run's name, and whether it is simulated or blind."""
+        notes = ["simulated data"] * bool(self._options("simulated")) + ["blind"] * bool(
+            self.blindings
+        )
+        return f"{self.root.name} ({', '.join(notes)})" if notes else self.root.name
+
+
+@dataclass(frozen=True)
+class Chain(Run):
+    """A run with its samples, after burn-in."""
+
+    samples: MCSamples
 
     @property
     def sampled(self) -> list[str]:
@@ -49,24 +86,46 @@ class _TextLoader(yaml.SafeLoader):
 _TextLoader.add_multi_constructor("tag:yaml.org,2002:python/", lambda *_: None)
 
 
-def load_chain(path: Path | str, burn_in: float = BURN_IN) -> Chain:
-    """Load a run by its ``output`` prefix, or by any of its files. Only MCMC has a burn-in."""
+def load_run(path: Path | str) -> Run:
+    """Find a run by its ``output`` prefix, or by any of its files."""
     root = Path(path)
-    while not (stored := root.with_name(root.name + ".updated.yaml")).is_file():
+    while not (stored := Path(f"{root}.updated.yaml")).is_file():
         if not root.suffix:
             raise InputError(f"There is no run at {path}; give its prefix, such as chains/des_br.")
         root = root.with_suffix("")
-    info = yaml.load(stored.read_text(encoding="utf-8"), _TextLoader)
-    is_mcmc = "mcmc" in (info.get("sampler") or {}) and "post" not in info
+    return Run(root, yaml.load(stored.read_text(encoding="utf-8"), _TextLoader))
+
+
+def load_chain(path: Path | str, burn_in: float = BURN_IN) -> Chain:
+    """Load the samples of a run. Only MCMC has a burn-in."""
+    run = load_run(path)
+    is_mcmc = "mcmc" in (run.info.get("sampler") or {}) and "post" not in run.info
     chains.print_load_details = False
     try:
         # GetDist's cache is a pickle, which can also outlive the chain that it was made from.
         samples = loadMCSamples(
-            str(root.absolute()), no_cache=True, settings={"ignore_rows": burn_in * is_mcmc}
+            str(run.root.absolute()), no_cache=True, settings={"ignore_rows": burn_in * is_mcmc}
         )
     except (OSError, ValueError, chains.WeightedSampleError) as error:
-        raise InputError(f"{root} has no usable samples ({error}); let the run go on.") from error
-    return Chain(root, samples, info)
+        raise InputError(f"{run.root} has no usable samples ({error}); let it run on.") from error
+    for name in run.offsets:  # the stated edges are those of the true values
+        samples.ranges.lower.pop(name, None)
+        samples.ranges.upper.pop(name, None)
+    return Chain(run.root, run.info, samples)
+
+
+def varying(runs: list[Chain], required: Sequence[str] = ()) -> list[str]:
+    """Return the parameters that vary in any of the chains, which must include ``required``."""
+    names = {
+        name: None
+        for run in runs
+        for name in run.samples.getParamNames().list()
+        if np.ptp(run.samples[name]) > 0 and not name.startswith(("chi2", "minuslog"))
+    }
+    if unknown := [name for name in required if name not in names]:
+        where = ", ".join(run.root.name for run in runs)
+        raise InputError(f"{unknown} do not vary in {where}; choose among {', '.join(names)}.")
+    return list(names)
 
 
 class Constraint(NamedTuple):

@@ -5,26 +5,25 @@ from pathlib import Path
 
 import click
 
+from cobaya_tools import blinding_commands, consistency_commands
+from cobaya_tools.options import EXISTING_FILE, FILE, PREFIX, burn_in_option, params_option
 from lensplit import __version__
 from lensplit.command import Commands, overwrite_option
 from lensplit.formats.atomic import refuse_existing
-
-FILE = click.Path(dir_okay=False, path_type=Path)
-EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-
-_burn_in = click.option(
-    "--burn-in",
-    type=click.FloatRange(0, 1, max_open=True),
-    default=0.3,
-    show_default=True,
-    help="Fraction of each MCMC chain to discard.",
-)
 
 
 @click.group(cls=Commands)
 @click.version_option(__version__)
 def main() -> None:
-    """Simulate data vectors and examine chains. Run the chains themselves with cobaya-run."""
+    """Simulate data, blind an analysis and examine its chains. Run them with cobaya-run."""
+
+
+main.add_command(blinding_commands.blind)
+main.add_command(blinding_commands.unblind)
+main.add_command(consistency_commands.compare)
+main.add_command(consistency_commands.goodness)
+main.add_command(consistency_commands.ppd)
+main.add_command(consistency_commands.robustness)
 
 
 def _assignments(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, float]:
@@ -79,7 +78,7 @@ def simulate(
 
 
 @main.command()
-@click.argument("chains", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.argument("chains", nargs=-1, required=True, type=PREFIX)
 @click.option(
     "--kind",
     type=click.Choice(["triangle", "plane", "fit"]),
@@ -88,14 +87,14 @@ def simulate(
     help="plane: contours of omegam and S8. fit: one chain's data beside its best-fit model.",
 )
 @click.option("-o", "--output", type=FILE, help="Default: <first chain>.<kind>.png.")
-@click.option("-p", "--params", default="", help="Names separated by commas.")
-@_burn_in
+@params_option
+@burn_in_option
 @overwrite_option
 def plot(
     chains: tuple[Path, ...],
     kind: str,
     output: Path | None,
-    params: str,
+    params: list[str],
     burn_in: float,
     overwrite: bool,
 ) -> None:
@@ -108,7 +107,7 @@ def plot(
         raise click.UsageError("--kind fit draws one chain at a time.")
     output = output or Path(f"{runs[0].root}.{kind}.png")
     refuse_existing(output, overwrite=overwrite)
-    asked = params.replace(",", " ").split() or ["omegam", "S8"] * (kind == "plane")
+    asked = params or ["omegam", "S8"] * (kind == "plane")
     names = plots.choose_parameters(runs, asked)
     others = [] if asked else [name for run in runs for name in run.sampled]
     click.echo(constraints_table(runs, list(dict.fromkeys(names + others))))
@@ -125,9 +124,9 @@ def plot(
 
 
 @main.command()
-@click.argument("chain", type=click.Path(path_type=Path))
+@click.argument("chain", type=PREFIX)
 @click.option("-o", "--output", type=FILE, required=True, help="The YAML file to write.")
-@_burn_in
+@burn_in_option
 @overwrite_option
 def proposal(chain: Path, output: Path, burn_in: float, overwrite: bool) -> None:
     """Write the covariance of CHAIN as a proposal that a configuration can include."""

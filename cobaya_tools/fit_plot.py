@@ -14,7 +14,6 @@ from cobaya_tools.best_fit import best_fit
 from cobaya_tools.chains import Chain
 from cobaya_tools.plots import literal, save
 from lensplit.arrays import Array
-from lensplit.errors import InputError
 from likelihoods.gaussian import GaussianLikelihood
 
 _SYMBOLS = {
@@ -41,13 +40,9 @@ class Fit(NamedTuple):
 
 def fit_chain(run: Chain) -> list[Fit]:
     """Rebuild a chain's model, and refine its best sample."""
-    with models.build_model(models.load_configuration(f"{run.root}.updated.yaml")) as model:
-        ours = [like for like in model.likelihood.values() if isinstance(like, GaussianLikelihood)]
-        if not ours:
-            raise InputError(f"{run.root} uses no likelihood of lensplit, so has no data to draw.")
-        best = run.samples.loglikes.argmin()
-        start = {name: run.samples[name][best] for name in run.sampled}
-        model.logposterior(best_fit(model, start, {n: run.samples.std(n) for n in run.sampled}))
+    with models.stored_model(run) as model, models.cobaya_errors():
+        ours = models.our_likelihoods(model)
+        model.logposterior(best_fit(model, *models.start_from_chain(run)))
         return [Fit(like, like.predict(model.parameterization.input_params())) for like in ours]
 
 
@@ -91,6 +86,9 @@ def fit_plot(run: Chain, fits: list[Fit], path: Path, *, overwrite: bool) -> Non
     width, height = (3.4, 3.6) if rows == 1 else (2.5, 2.0)
     figure = Figure(figsize=(max(width * columns, 7), height * rows + 0.8), layout="constrained")
     for place, ((number, *_), members) in enumerate(panels.items(), 1):
-        _draw(figure.add_subplot(rows, columns, place), fits[number], members)
+        axes = figure.add_subplot(rows, columns, place)
+        _draw(axes, fits[number], members)
+        if run.blindings:
+            axes.set_yticks([])
     figure.suptitle(literal("\n".join([run.label, *map(str, fits)])))
     save(figure, [run], path, overwrite=overwrite)

@@ -7,22 +7,25 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from cobaya.component import get_component_class
 from cobaya.input import load_info_overrides
 from cobaya.log import LoggedError, NoLogging
 from cobaya.model import Model, get_model
 from cobaya.yaml import InputSyntaxError
 
+from cobaya_tools.chains import Chain, Run
 from lensplit.errors import InputError
 from likelihoods.gaussian import GaussianLikelihood
+from likelihoods.survey import SurveyLikelihood
 
 Configuration = Path | str | Mapping[str, Any]
 
 
 @contextmanager
-def cobaya_errors() -> Iterator[None]:
+def cobaya_errors(*, quiet: bool = True) -> Iterator[None]:
     """Report Cobaya's complaints about a configuration as a user's mistake."""
     try:
-        with NoLogging(logging.ERROR):  # or each complaint would also be logged
+        with NoLogging(logging.ERROR * quiet):  # or each complaint would also be logged
             yield
     except (LoggedError, InputSyntaxError) as error:
         raise InputError(str(error)) from error
@@ -45,11 +48,40 @@ def build_model(info: Mapping[str, Any]) -> Model:
         return get_model({name: info[name] for name in blocks if name in info})
 
 
-def choose_likelihood(likelihoods: Mapping[str, Any], name: str | None) -> str:
-    """Return the name of the likelihood meant, which needs saying only if there are several."""
-    if name in likelihoods or (name is None and len(likelihoods) == 1):
-        return name or next(iter(likelihoods))
-    raise InputError(f"The likelihoods are {list(likelihoods)}; choose one with --likelihood.")
+def stored_model(run: Run) -> Model:
+    """Return the model that a run was made with."""
+    return build_model(load_configuration(f"{run.root}.updated.yaml"))
+
+
+def our_likelihoods(model: Model) -> list[GaussianLikelihood]:
+    """Return the likelihoods that have a data vector."""
+    if ours := [k for k in model.likelihood.values() if isinstance(k, GaussianLikelihood)]:
+        return ours
+    raise InputError(f"None of {list(model.likelihood)} is a likelihood of lensplit.")
+
+
+def survey_likelihoods(info: Mapping[str, Any]) -> list[str]:
+    """Name the likelihoods of a loaded configuration that read a survey's data vector."""
+    with cobaya_errors():
+        classes = {
+            name: options.get("external")
+            or get_component_class(
+                name, "likelihood", options.get("python_path"), options.get("class")
+            )
+            for name, given in (info.get("likelihood") or {}).items()
+            if isinstance(options := given or {}, Mapping)
+        }
+    return [
+        n for n, c in classes.items() if isinstance(c, type) and issubclass(c, SurveyLikelihood)
+    ]
+
+
+def choose_likelihood(info: Mapping[str, Any], name: str | None) -> str:
+    """Return the survey likelihood meant, which needs naming only if there are several."""
+    names = survey_likelihoods(info)
+    if name in names or (name is None and len(names) == 1):
+        return name or names[0]
+    raise InputError(f"The likelihoods of survey data are {names}; choose one with --likelihood.")
 
 
 def central_point(model: Model) -> dict[str, float]:
@@ -65,8 +97,15 @@ def central_point(model: Model) -> dict[str, float]:
     return point
 
 
-def our_likelihood(model: Model, name: str) -> GaussianLikelihood:
-    """Return a likelihood that has a data vector."""
-    if not isinstance(likelihood := model.likelihood[name], GaussianLikelihood):
-        raise InputError(f"{name} is not a likelihood of lensplit; choose one with --likelihood.")
-    return likelihood
+def start_from_priors(model: Model) -> tuple[dict[str, float], dict[str, float]]:
+    """Return a point to start a fit from, and a rough error for each parameter."""
+    proposals = model.parameterization.get_sampled_params_proposals()
+    pdfs = zip(model.prior.params, model.prior.pdf, strict=True)
+    return central_point(model), {name: proposals[name] or pdf.std() / 10 for name, pdf in pdfs}
+
+
+def start_from_chain(run: Chain) -> tuple[dict[str, float], dict[str, float]]:
+    """Return a chain's best sample, and the error of each parameter."""
+    best = run.samples.loglikes.argmin()
+    start = {name: float(run.samples[name][best]) for name in run.sampled}
+    return start, {name: float(run.samples.std(name)) for name in run.sampled}

@@ -2,13 +2,15 @@
 
 import re
 import textwrap
+from collections.abc import Sequence
 from pathlib import Path
 
 import matplotlib as mpl
-from getdist import plots
+import numpy as np
+from getdist import MCSamples, plots
 from matplotlib.figure import Figure
 
-from cobaya_tools.chains import Chain
+from cobaya_tools.chains import Chain, Run, varying
 from lensplit.errors import InputError
 from lensplit.formats.atomic import atomic_path
 
@@ -19,15 +21,7 @@ _HEADLINE = re.compile(r"omegam|sigma8|S8|(.*_)?(b|r|alpha0|alpha1|dS3|A_IA)")
 
 def choose_parameters(runs: list[Chain], names: list[str]) -> list[str]:
     """Check the names asked for; by default, give the cosmology and the headline nuisances."""
-    varying = [
-        name
-        for run in runs
-        for name in run.samples.getParamNames().list()
-        if run.samples.std(name) > 0 and not name.startswith(("chi2", "minuslog"))
-    ]
-    available = list(dict.fromkeys(varying))
-    if unknown := [name for name in names if name not in available]:
-        raise InputError(f"No chain varies {unknown}; choose among {', '.join(available)}.")
+    available = varying(runs, names)
     headline = [name for name in available if _HEADLINE.fullmatch(name)]
     cosmology = [name for name in ("omegam", "sigma8", "S8") if name in headline]
     return names or list(dict.fromkeys(cosmology + headline)) or available
@@ -38,7 +32,7 @@ def literal(text: str) -> str:
     return re.sub(r"^_", " _", text.replace("$", r"\$"))
 
 
-def save(figure: Figure, runs: list[Chain], path: Path, *, overwrite: bool) -> None:
+def save(figure: Figure, runs: Sequence[Run], path: Path, *, overwrite: bool) -> None:
     """Write a figure atomically, with a footnote on the data behind it."""
     notes = dict.fromkeys(note for run in runs for note in run.descriptions)
     width = int(17 * figure.get_figwidth())
@@ -50,6 +44,12 @@ def save(figure: Figure, runs: list[Chain], path: Path, *, overwrite: bool) -> N
         figure.savefig(scratch, format=kind, dpi=150, bbox_inches="tight")
 
 
+def _hide_axes_if_blind(figure: Figure, runs: list[Chain]) -> None:
+    if any(run.blindings for run in runs):
+        for axes in figure.axes:
+            axes.set(xticks=[], yticks=[])
+
+
 def triangle_plot(runs: list[Chain], names: list[str], path: Path, *, overwrite: bool) -> None:
     """Save GetDist's triangle plot of one or more chains."""
     plotter = plots.get_subplot_plotter(width_inch=max(5, min(1.7 * len(names), 16)))
@@ -58,6 +58,7 @@ def triangle_plot(runs: list[Chain], names: list[str], path: Path, *, overwrite:
     plotter.triangle_plot(
         samples, names, filled=True, legend_labels=labels, legend_loc="upper right"
     )
+    _hide_axes_if_blind(plotter.fig, runs)
     save(plotter.fig, runs, path, overwrite=overwrite)
 
 
@@ -66,9 +67,33 @@ def plane_plot(runs: list[Chain], names: list[str], path: Path, *, overwrite: bo
     if len(names) != 2:
         raise InputError(f"A plane has two parameters, and --params names {names}.")
     for run in runs:
-        choose_parameters([run], names)
+        varying([run], names)
     plotter = plots.get_single_plotter(width_inch=6.5, ratio=0.85)
     plotter.settings.solid_colors = "tab10"
     plotter.plot_2d([run.samples for run in runs], *names, filled=True)
     plotter.add_legend([literal(run.label) for run in runs], legend_loc="best", fontsize=9)
+    _hide_axes_if_blind(plotter.fig, runs)
+    save(plotter.fig, runs, path, overwrite=overwrite)
+
+
+def shift_plot(runs: list[Chain], names: list[str], path: Path, *, overwrite: bool) -> None:
+    """Save the contours of variants about the mean of the first chain, which is filled."""
+    moved = []
+    for run in runs:
+        varying([run], names)
+        columns = [run.samples[name] - runs[0].samples.mean(name) for name in names]
+        labels = [rf"\Delta {run.samples.getParamNames().parWithName(n).label}" for n in names]
+        moved.append(
+            MCSamples(
+                samples=np.transpose(columns),
+                weights=run.samples.weights,
+                names=names,
+                labels=labels,
+            )
+        )
+    plotter = plots.get_single_plotter(width_inch=6.5, ratio=0.85)
+    colours = ["grey", *(f"C{number}" for number in range(len(runs) - 1))]
+    plotter.plot_2d(moved, *names, filled=[True] + [False] * len(runs), colors=colours, ls="-")
+    plotter.add_legend([literal(run.label) for run in runs], legend_loc="best", fontsize=9)
+    _hide_axes_if_blind(plotter.fig, runs)
     save(plotter.fig, runs, path, overwrite=overwrite)

@@ -32,16 +32,19 @@ def simulate(
     The metadata records every parameter, and the seed of the noise.
     """
     info = models.load_configuration(configuration)
-    name = models.choose_likelihood(info.get("likelihood") or {}, likelihood)
+    name = models.choose_likelihood(info, likelihood)
+    # The data's values are not used, and a blind model at stated parameters would tell the offsets.
+    for each in models.survey_likelihoods(info):
+        info["likelihood"][each] = (info["likelihood"][each] or {}) | {"blinding": False}
     if data_file is not None:
-        info["likelihood"][name] = (info["likelihood"][name] or {}) | {"data_file": str(data_file)}
+        info["likelihood"][name]["data_file"] = str(data_file)
     info["params"] = info.get("params") or {}
     for key, value in (params or {}).items():
         old = info["params"].get(key)
         dropped = isinstance(old, Mapping) and old.get("drop", False)
         info["params"][key] = {"value": value, "drop": dropped}
     with models.build_model(info) as model, models.cobaya_errors():
-        source = models.our_likelihood(model, name)
+        source = model.likelihood[name]
         point = models.central_point(model)
         loglikes, derived = model.loglikes(point, as_dict=True)
         inputs = model.parameterization.input_params()

@@ -44,6 +44,7 @@ class Gaussian:
                 f"The covariance in {vector.origin} is not positive definite: it fails at the row "
                 f"{row}. Cut the rows that others determine, or rebuild it."
             )
+        self.log_determinant = 2 * float(np.log(np.diag(factor) * errors).sum())
         self._whitener = np.asfortranarray(lapack.dtrtri(factor, lower=True)[0] / errors)
 
     def whiten(self, residual: Array) -> Array:

@@ -13,6 +13,10 @@ statistics:   # default: [split_shear, split_counts]
 # An error added in quadrature to each relative count (section IV.3).
 count_floor: 0.002
 
+# Hides the result; see docs/blinding.md. Unpublished data needs it set, if only to False.
+# For example {secret: blinding.secret, parameters: {omegam: 0.05, sigma8: 0.07}}
+blinding:
+
 # For the Dodelson-Schneider factor. Default: the sampled parameters that the model depends on.
 n_parameters:
 

@@ -12,12 +12,21 @@ statistics:
 #   gammat: {"*,*": [30, 250], "1,*": [64, 250], "5,1": drop}
 cuts:
 
+# Further cuts, on every statistic. Source bins count from 1.
+theta_min:
+theta_max:
+source_bins:
+
 # Average the model over each angular bin whose edges the file gives.
 bin_average: True
 
 # The filter of the CMB lensing map, in place of the file's. A twopoint file holds none.
 # For example {fwhm_arcmin: 5.4, ell_min: 30, ell_max: 3000}
 kappa_filter:
+
+# Hides the result; see docs/blinding.md. Unpublished data needs it set, if only to False.
+# For example {secret: blinding.secret, parameters: {omegam: 0.05, sigma8: 0.07}}
+blinding:
 
 # For the Dodelson-Schneider factor. Default: the sampled parameters that the model depends on.
 n_parameters:

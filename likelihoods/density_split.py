@@ -10,6 +10,7 @@ from lensplit.errors import InputError
 from lensplit.formats.cuts import select_density_split
 from lensplit.formats.vector import DataVector
 from lensplit.physics.density_split import DensitySplitModel
+from lensplit.physics.matter import Matter
 from likelihoods import data_files
 from likelihoods.nuisance import Nuisance, fixed, flat, source_nuisances
 from likelihoods.survey import SurveyLikelihood
@@ -53,6 +54,11 @@ class DensitySplit(SurveyLikelihood):
     def build_model(self, vector: DataVector) -> DensitySplitModel:
         """Return the model of the rows kept."""
         return DensitySplitModel(vector)
+
+    def predict_at_reference(self, matter: Matter) -> Array:
+        """Return the b model at b = 1.55."""
+        model, zeros = self.survey.model, [0.0] * len(self.survey.names["m"])
+        return model.signal(model.split(model.cosmology(matter), 1.55), dz_src=zeros, b_src=zeros)
 
     def extra_variance(self) -> Array:
         """Put a floor under the errors of the counts."""

@@ -2,7 +2,8 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,18 @@ class GaussianLikelihood(Likelihood):
         """Load the data, prepare the model, and return the rows to fit."""
         raise NotImplementedError
 
+    def blind(self, vector: DataVector) -> DataVector:
+        """Return the rows as the fit sees them."""
+        return vector
+
+    @contextmanager
+    def reporting_mistakes(self) -> Iterator[None]:
+        """Report a user's mistake in Cobaya's way."""
+        try:
+            yield
+        except InputError as error:
+            raise LoggedError(self.log, "%s", error) from None
+
     def extra_variance(self) -> Array | float:
         """Return what is added to the diagonal of the covariance."""
         return 0.0
@@ -48,11 +61,11 @@ class GaussianLikelihood(Likelihood):
         # The matrices are too small to gain from threads, and ranks would fight over the cores.
         chosen = any(f"{name}_NUM_THREADS" in os.environ for name in ("OPENBLAS", "MKL"))
         self._threads = threadpool_limits(None if chosen else 1, user_api="blas")
-        try:
-            self.vector = self.prepare()
+        with self.reporting_mistakes():
+            vector = self.prepare()
+            self._fingerprint = fingerprint(vector)
+            self.vector = self.blind(vector)
             self.gaussian = Gaussian(self.vector, self.extra_variance())
-        except InputError as error:
-            raise LoggedError(self.log, "%s", error) from None
         self.chi2_factor = 1.0
         self._refuse_changed_data()
         self.mpi_info(
@@ -66,18 +79,31 @@ class GaussianLikelihood(Likelihood):
 
     def get_version(self) -> str:
         """Return our version and the data's digest, which Cobaya stores with a chain."""
-        return f"{__version__}+{fingerprint(self.vector)}"
+        return f"{__version__}+{self._fingerprint}"
 
     def _refuse_changed_data(self) -> None:
         # On resuming, Cobaya hands back the version that the chain started with.
         started_with = str(self.version or "").partition("+")[2]
-        if started_with and started_with != fingerprint(self.vector):
+        if started_with and started_with != self._fingerprint:
             raise LoggedError(
                 self.log,
                 "The data in %s has changed since this run began. Restore it, or start again from "
                 "the original configuration with another `output` or with --force.",
                 self.vector.origin,
             )
+
+    @property
+    def log_normalisation(self) -> float:
+        """The constant that would make the likelihood a density of the data. ``logp`` omits it."""
+        size = len(self.vector.rows)
+        return (
+            size * math.log(self.chi2_factor / (2 * math.pi)) - self.gaussian.log_determinant
+        ) / 2
+
+    def replace_values(self, values: Array) -> None:
+        """Fit other values, such as a simulation, from now on. ``vector`` keeps the data."""
+        self.gaussian.values = values
+        self._states.clear()
 
     def logp(self, **params: Any) -> float:
         """Return the log-likelihood. Cobaya would take a NaN for a rejection, so one raises."""

@@ -5,10 +5,14 @@ from typing import Any
 
 from cobaya_theories.stages import Survey
 from lensplit.arrays import Array
+from lensplit.errors import InputError
 from lensplit.formats.vector import DataVector
 from lensplit.gaussian import dodelson_schneider_factor, hartlap_factor, resamplings
+from lensplit.physics.matter import Matter
+from likelihoods.blinding import blind_data, parse_blinding
 from likelihoods.gaussian import GaussianLikelihood
 from likelihoods.nuisance import Nuisance
+from likelihoods.offsets import HiddenPrior, hide_parameters
 
 
 class SurveyLikelihood(GaussianLikelihood):
@@ -16,6 +20,8 @@ class SurveyLikelihood(GaussianLikelihood):
 
     prefix: str | None
     n_parameters: int | None
+    blinding: Any
+    secret_id: str | None  # recorded with the chain, which then resumes with no other secret
 
     _product: str  # what the theory provides
     _own_stems: tuple[str, ...]  # the parameters that only rescale it
@@ -39,6 +45,10 @@ class SurveyLikelihood(GaussianLikelihood):
         """Return the model of these rows."""
         raise NotImplementedError
 
+    def predict_at_reference(self, matter: Matter) -> Array:
+        """Return the model for a typical bias, with no other nuisance."""
+        raise NotImplementedError
+
     @classmethod
     def get_modified_defaults(cls, defaults: dict[str, Any], input_options: Any = None) -> Any:
         """Add the parameters of the file's bins, and record what kind of data it holds."""
@@ -46,6 +56,8 @@ class SurveyLikelihood(GaussianLikelihood):
         vector = cls.outline(options)
         defaults["simulated"] = vector.simulated
         defaults["description"] = vector.metadata.get("description")
+        if blinding := parse_blinding(options["blinding"], vector):
+            defaults["secret_id"] = blinding.open_secret().identifier
         defaults["params"] = {
             name: default
             for nuisance in cls.nuisances(vector)
@@ -59,10 +71,23 @@ class SurveyLikelihood(GaussianLikelihood):
         expanded = {n.stem: list(n.expand(self.prefix or "")) for n in self.nuisances(vector)}
         names = {stem: [name for name, _, _ in group] for stem, group in expanded.items()}
         self.survey = Survey(self.build_model(vector), names)
-        self._idle = {name for group in expanded.values() for name, _, used in group if not used}
+        self.idle_params = {
+            name for group in expanded.values() for name, _, used in group if not used
+        }
         # These were only defaults. Kept, they would make every parameter a fast one.
         self.params: dict[str, Any] = {}
         return vector
+
+    def blind(self, vector: DataVector) -> DataVector:
+        """Apply the hidden factors and shift, if there are any."""
+        self._blinding = parse_blinding(self.blinding, vector)
+        self._hidden_prior: HiddenPrior | None = None
+        if self._blinding is None:
+            return vector
+        if self._blinding.open_secret().identifier != self.secret_id:
+            raise InputError(f"{self._blinding.secret} is not the secret that this run began with.")
+        self.mpi_info("This run is BLIND.")
+        return blind_data(vector, self._blinding, self.predict_at_reference)
 
     def get_requirements(self) -> dict[str, Any]:
         """Ask the theory for the model of our rows."""
@@ -70,13 +95,24 @@ class SurveyLikelihood(GaussianLikelihood):
         return {self._product: {"survey": self.survey}} | dict.fromkeys(own)
 
     def initialize_with_provider(self, provider: Any) -> None:
-        """Correct for a covariance estimated from samples, now that the parameters are known."""
+        """Finish what needs the parameters of the whole model."""
         super().initialize_with_provider(provider)
+        if self._blinding and self._blinding.parameters:
+            with self.reporting_mistakes():
+                self._hidden_prior = hide_parameters(
+                    provider.model,
+                    self._blinding.open_secret(),
+                    dict(self._blinding.parameters.items()),
+                )
+        self._correct_for_sampling(provider.model.sampled_dependence)
+
+    def _correct_for_sampling(self, dependence: Mapping[str, Any]) -> None:
         if (n_mocks := resamplings(self.vector)) is None:
             return
-        dependence = provider.model.sampled_dependence
         free = [name for name, users in dependence.items() if self in users]
-        count = len(set(free) - self._idle) if self.n_parameters is None else self.n_parameters
+        count = (
+            len(set(free) - self.idle_params) if self.n_parameters is None else self.n_parameters
+        )
         hartlap = hartlap_factor(n_mocks, len(self.vector.rows))
         scatter = dodelson_schneider_factor(n_mocks, len(self.vector.rows), count)
         self.chi2_factor = hartlap * scatter
@@ -88,3 +124,8 @@ class SurveyLikelihood(GaussianLikelihood):
     def theory_result(self) -> Array:
         """Return what the theory computed for our rows."""
         return self.provider.get_result(self._product)[self.survey]
+
+    def logp(self, **params: Any) -> float:
+        """Return the log-likelihood, with the priors of any parameters that are blind."""
+        hidden = self._hidden_prior.logp(self.provider.params) if self._hidden_prior else 0.0
+        return super().logp(**params) + hidden

@@ -8,15 +8,18 @@ import numpy as np
 
 from lensplit.arrays import Array
 from lensplit.formats.cuts import select_two_point
-from lensplit.formats.kappa_filter import parse_kappa_filter
+from lensplit.formats.kappa_filter import BeamFilter
+from lensplit.formats.option import parse_option
 from lensplit.formats.rows import Row
 from lensplit.formats.vector import DataVector, Nz
+from lensplit.physics.matter import Matter
 from lensplit.physics.two_point import TwoPointModel
 from likelihoods import data_files
 from likelihoods.gaussian import PublicData
 from likelihoods.nuisance import Nuisance, fixed, flat, source_nuisances
 from likelihoods.survey import SurveyLikelihood
 
+_CUTS = ("statistics", "cuts", "theta_min", "theta_max", "source_bins")
 _INSTALLED_FILE = "DES_1YR_final.dataset"
 
 
@@ -35,11 +38,12 @@ class TwoPoint(SurveyLikelihood, PublicData):
             options["data_file"] or cls.installed_file(options["packages_path"], _INSTALLED_FILE)
         )
         if options["kappa_filter"] is not None:
-            vector = replace(vector, kappa_filter=parse_kappa_filter(options["kappa_filter"]))
+            beam = parse_option(BeamFilter, options["kappa_filter"], "kappa_filter")
+            vector = replace(vector, kappa_filter=beam.tabulate())
         if not options["bin_average"]:
             rows = tuple(row._replace(theta_min=0.0, theta_max=0.0) for row in vector.rows)
             vector = replace(vector, rows=rows)
-        return select_two_point(vector, options["statistics"], options["cuts"])
+        return select_two_point(vector, **{name: options[name] for name in _CUTS})
 
     @classmethod
     def outline(cls, options: Mapping[str, Any]) -> DataVector:
@@ -53,7 +57,7 @@ class TwoPoint(SurveyLikelihood, PublicData):
         shape = DataVector(
             tuple(rows), np.zeros(len(rows)), None, (nz,) * 5, (nz,) * 4, origin=_INSTALLED_FILE
         )
-        return select_two_point(shape, options["statistics"])
+        return select_two_point(shape, options["statistics"], source_bins=options["source_bins"])
 
     @classmethod
     def nuisances(cls, vector: DataVector) -> list[Nuisance]:
@@ -72,6 +76,12 @@ class TwoPoint(SurveyLikelihood, PublicData):
     def build_model(self, vector: DataVector) -> TwoPointModel:
         """Return the model of the rows kept."""
         return TwoPointModel(vector)
+
+    def predict_at_reference(self, matter: Matter) -> Array:
+        """Return the model at b = 1.7 in every bin."""
+        model, n_lens, n_src = self.survey.model, *(len(self.survey.names[s]) for s in "bm")
+        terms = model.terms(model.cosmology(matter), [0.0] * (n_lens + n_src), 0.0)
+        return model.combine(terms, [1.7] * n_lens, [0.0] * n_src, 0.0)
 
     def predict(self, params: Mapping[str, float]) -> Array:
         """Apply the biases, the shear calibration and the amplitude of alignments."""

@@ -5,9 +5,11 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+from click.testing import CliRunner
 from cobaya.model import get_model
 from cobaya.yaml import yaml_load_file
 
+from cobaya_tools.cli import main
 from cobaya_tools.models import central_point, load_configuration
 from lensplit.formats.kappa_filter import BeamFilter
 from lensplit.formats.rows import Row
@@ -104,3 +106,8 @@ def on_camb(info):
     for name, extra in yaml_load_file(str(YAML / "shared/camb_params.yaml")).items():
         params[name] = params.get(name, {}) | extra
     return info | {"theory": theory, "params": params}
+
+
+def lensplit(*arguments):
+    """Run the command in this process."""
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)

@@ -8,9 +8,9 @@ likelihood:
     data_file: des_5x2pt.fits
     cuts: !defaults shared/des_y1_cuts
 params: !defaults
-  - priors/two_point_cosmology
   - priors/two_point_des
   - priors/m_free
+  - priors/two_point_cosmology
 sampler:
   mcmc: !defaults [shared/mcmc, proposals/des_5x2pt_free_m]
 output: chains/des_5x2pt_free_m

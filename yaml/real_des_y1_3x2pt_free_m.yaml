@@ -11,9 +11,9 @@ likelihood:
     statistics: [xip, xim, gammat, wtheta]
     cuts: !defaults shared/des_y1_cuts
 params: !defaults
-  - priors/two_point_cosmology
   - priors/two_point_des
   - priors/m_free
+  - priors/two_point_cosmology
 sampler:
   mcmc: !defaults [shared/mcmc, proposals/real_des_y1_3x2pt_free_m]
 output: chains/real_des_y1_3x2pt_free_m

@@ -13,9 +13,9 @@ likelihood:
   likelihoods.PlanckLensing:
     release: 2018  # the paper has 2015, which cobaya-install may not bring
 params: !defaults
-  - priors/two_point_cosmology
   - priors/two_point_des
   - priors/m_des
+  - priors/two_point_cosmology
 sampler:
   mcmc: !defaults [shared/mcmc, proposals/real_des_y1_planck_6x2pt]
 output: chains/real_des_y1_planck_6x2pt

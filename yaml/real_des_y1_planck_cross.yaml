@@ -11,9 +11,9 @@ likelihood:
     statistics: [galaxy_cmbkappa, shear_cmbkappa]
     cuts: !defaults shared/des_y1_cuts
 params: !defaults
-  - priors/two_point_cosmology
   - priors/two_point_des
   - priors/m_des
+  - priors/two_point_cosmology
 sampler:
   mcmc: !defaults [shared/mcmc, proposals/real_des_y1_planck_cross]
 output: chains/real_des_y1_planck_cross

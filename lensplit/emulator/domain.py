@@ -17,3 +17,12 @@ def is_validated(point: Densities) -> bool:
     """Tell whether the emulator may stand in for CAMB at ``point``."""
     inside = all(low <= value <= high for value, (low, high) in zip(point, PRIOR, strict=True))
     return inside and cold_fraction(point) >= MIN_COLD_FRACTION
+
+
+def nearest_validated(point: Densities) -> Densities:
+    """Return ``point`` if it is validated, and otherwise one nearby that is."""
+    point = Densities(
+        *(min(max(x, low), high) for x, (low, high) in zip(point, PRIOR, strict=True))
+    )
+    not_cold = point.omegab + point.omnuh2 / (point.H0 / 100) ** 2
+    return point._replace(omegam=max(point.omegam, not_cold / (1 - MIN_COLD_FRACTION) + 1e-12))

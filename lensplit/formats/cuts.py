@@ -18,12 +18,16 @@ def select_two_point(
     vector: DataVector,
     statistics: Sequence[str] | str | None = None,
     cuts: Mapping[str, Any] | None = None,
+    *,
+    theta_min: float | None = None,
+    theta_max: float | None = None,
+    source_bins: Sequence[int] | None = None,
 ) -> DataVector:
     """Keep the two-point rows of ``statistics`` (default: all) whose angle passes ``cuts``.
 
     ``cuts`` maps a statistic to ``[min, max]`` in arcmin, or to a mapping from pairs such as
     ``"1,2"``, ``"1,*"`` or ``"*,*"`` to such a range or to ``"drop"``. The most specific pair
-    decides.
+    decides. The other options apply to every statistic, on top of ``cuts``.
     """
     present = _present(vector, TWO_POINT, "two-point")
     if isinstance(statistics, str):
@@ -35,16 +39,21 @@ def select_two_point(
         raise InputError(f"`cuts` is {cuts!r}; write a mapping such as {{xip: [7, 250]}}.")
     entries = {_statistic(name, "cuts"): entry for name, entry in (cuts or {}).items()}
     ranges = {name: _ranges(name, entry, vector) for name, entry in entries.items()}
+    smallest, largest = _range([theta_min, theta_max], "`theta_min/max`")
+    source_bins = _subset(
+        source_bins, list(range(1, len(vector.sources) + 1)), "source_bins", vector
+    )
 
     def passes(row: Row) -> bool:
         rules = ranges.get(row.statistic, {})
         i, j = row.bins
         candidates = [(i, j), (i, _ANY), (_ANY, j), (_ANY, _ANY)]
         low, high = next((rules[pair] for pair in candidates if pair in rules), _ALL_ANGLES)
-        return low <= row.theta <= high
+        lensed = all(role != "src" or number in source_bins for role, number in row.tracers)
+        return lensed and max(low, smallest) <= row.theta <= min(high, largest)
 
     kept = [i for i, row in enumerate(vector.rows) if row.statistic in wanted and passes(row)]
-    return _take_some(vector, kept, "`statistics` and `cuts`")
+    return _take_some(vector, kept, "`statistics`, `cuts` and the other cuts")
 
 
 def select_density_split(

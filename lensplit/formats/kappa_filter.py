@@ -1,9 +1,7 @@
 """The filter of a CMB lensing map, as a configuration describes it."""
 
-from typing import Any
-
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
 from lensplit.errors import InputError
 from lensplit.formats.vector import KappaFilter
@@ -27,15 +25,3 @@ class BeamFilter(BaseModel):
         ell = np.arange(float(self.ell_min), self.ell_max + 1)
         sigma2 = np.radians(self.fwhm_arcmin / 60) ** 2 / (8 * np.log(2))
         return KappaFilter(ell, np.exp(-ell * (ell + 1) * sigma2 / 2))
-
-
-def parse_kappa_filter(options: Any) -> KappaFilter:
-    """Tabulate the option ``kappa_filter``."""
-    try:
-        return BeamFilter.model_validate(options).tabulate()
-    except ValidationError as error:
-        faults = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-        raise InputError(
-            f"`kappa_filter` is {options!r} ({faults}); write, for example, "
-            "{fwhm_arcmin: 5.4, ell_min: 30, ell_max: 3000}."
-        ) from None

@@ -69,6 +69,23 @@ def eisenstein_hu_theory(omegam: float, omegab: float, h: float, n_z: int) -> Li
     return LinearTheory(omegam, h, 0.0, hubble, length, ln_transfer2)
 
 
+def _tilt(linear: LinearTheory, ns: float) -> Array:
+    return (ns - 1) * (LN_X - math.log(K_PIVOT * linear.length))
+
+
+def amplitudes(
+    linear: LinearTheory, ns: float, *, As: float | None = None, sigma8: float | None = None
+) -> tuple[float, float]:
+    """Return As and sigma8, given either."""
+    radius = 8 / (linear.h * linear.length)
+    unit_variance = top_hat_variance(linear.ln_transfer2[0] + _tilt(linear, ns), radius)
+    if As is not None:
+        return As, math.sqrt(As * unit_variance)
+    if sigma8 is None:
+        raise TypeError("give As or sigma8")
+    return sigma8**2 / unit_variance, sigma8
+
+
 def evolve(
     linear: LinearTheory, ns: float, *, As: float | None = None, sigma8: float | None = None
 ) -> tuple[Matter, float, float]:
@@ -76,13 +93,8 @@ def evolve(
 
     Returns the matter field, As and sigma8.
     """
-    tilt = (ns - 1) * (LN_X - math.log(K_PIVOT * linear.length))
-    unit_variance = top_hat_variance(linear.ln_transfer2[0] + tilt, 8 / (linear.h * linear.length))
-    if As is None:
-        if sigma8 is None:
-            raise TypeError("give As or sigma8")
-        As = sigma8**2 / unit_variance
-    ln_linear = np.add(linear.ln_transfer2, tilt + math.log(As), dtype=np.float32)
+    As, sigma8 = amplitudes(linear, ns, As=As, sigma8=sigma8)
+    ln_linear = np.add(linear.ln_transfer2, _tilt(linear, ns) + math.log(As), dtype=np.float32)
     omega_m_z = background.matter_fraction(Z_NODES[: len(ln_linear)], linear.omegam)
     matter = Matter(
         omegam=linear.omegam,
@@ -92,7 +104,7 @@ def evolve(
         ln_linear=ln_linear,
         ln_nonlinear=halofit(ln_linear, omega_m_z, linear.f_nu, linear.length * linear.h),
     )
-    return matter, As, math.sqrt(As * unit_variance)
+    return matter, As, sigma8
 
 
 def resample_spectrum(k: Array, power: Array, length: float) -> Array:

@@ -5,21 +5,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from builders import YAML, shipped
-from click.testing import CliRunner
+from builders import YAML, lensplit, shipped
 from cobaya.model import get_model
 from cobaya.run import run
 from cobaya.yaml import yaml_load_file
 
 from cobaya_tools.chains import load_chain
-from cobaya_tools.cli import main
 from cobaya_tools.models import load_configuration
 from cobaya_tools.simulate import simulate
 from lensplit.formats.reader import read_vector
-
-
-def lensplit(*arguments):
-    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
 
 @pytest.fixture(scope="module")
@@ -92,3 +86,11 @@ def test_a_proposal_is_the_posterior_covariance(chain, tmp_path):
     options = yaml_load_file(str(tmp_path / "p.yaml"))
     expected = load_chain(chain).samples.cov(options["covmat_params"])
     np.testing.assert_allclose(options["covmat"], expected, rtol=1e-3)
+
+
+def test_the_other_kinds_of_plot(chain, tmp_path):
+    fit = lensplit("plot", chain, "--kind", "fit", "-o", tmp_path / "fit.pdf")
+    assert "chi2 = 0.0 for 72 rows" in fit.output  # the bundled vector has no noise
+    assert (tmp_path / "fit.pdf").read_bytes().startswith(b"%PDF")
+    lensplit("plot", chain, "--kind", "plane", "-o", tmp_path / "plane.svg")
+    assert "sdss_b (simulated data)" in (tmp_path / "plane.svg").read_text()

@@ -19,6 +19,7 @@ from builders import (
 from cobaya.log import LoggedError
 from cobaya.model import get_model
 from cobaya.run import run
+from twopoint_writer import write_twopoint
 
 from cobaya_tools.models import central_point
 from lensplit.formats.sacc_file import write_sacc
@@ -316,3 +317,33 @@ def test_curvature_on_camb_is_refused(tmp_path):
     info = on_camb(configuration(VECTOR, tmp_path, COSMOLOGY | {"omnuh2": 0.001, "omk": 0.01}))
     with pytest.raises(LoggedError, match="flat space"):
         get_model(info)
+
+
+def test_a_twopoint_file_like_the_papers_needs_only_its_filter(tmp_path):
+    info = shipped("real_des_y1_planck_5x2pt")
+    options = info["likelihood"]["likelihoods.TwoPoint"]
+    write_twopoint(load("des_5x2pt.fits"), tmp_path / "spt.fits")
+    options["data_file"] = str(tmp_path / "spt.fits")
+    with pytest.raises(LoggedError, match="set `kappa_filter`"):
+        get_model(info)
+    options["kappa_filter"] = {"fwhm_arcmin": 5.4, "ell_min": 30, "ell_max": 3000}
+    ours, expected = prediction(info), prediction(shipped("des_5x2pt"))
+    np.testing.assert_allclose(ours.values, expected.values, rtol=1e-9)
+    np.testing.assert_array_equal(ours.covariance, expected.covariance)
+
+
+def test_the_shipped_wcdm_configuration(packages):
+    info = shipped("camb_wcdm_3x2pt", packages_path=str(packages))
+    model = get_model(info)
+    constant, quintessence = (prediction(model, w=w).values for w in (-1.0, -0.8))
+    flat = prediction(shipped("real_des_y1_3x2pt", packages_path=str(packages))).values
+    whiten = only_likelihood(model).gaussian.whiten
+    assert (whiten(constant - flat) ** 2).sum() < 0.05
+    assert np.all(quintessence[:167] < 0.97 * constant[:167])  # less growth, and shorter distances
+
+
+def test_the_shipped_joint_run_with_a_likelihood_of_cobaya(packages):
+    model = get_model(shipped("camb_des_b_planck", packages_path=str(packages)))
+    loglikes = model.loglikes(central_point(model), as_dict=True, return_derived=False)
+    assert -2 < loglikes["likelihoods.DensitySplit"] < 0  # the data is Eisenstein & Hu's model
+    assert -8 < loglikes["planck_2018_lensing.CMBMarged"] < -3  # nine band powers

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from builders import YAML, only_likelihood, shipped
 from cobaya.input import update_info
+from cobaya.log import LoggedError
 from cobaya.model import get_model
 
 from cobaya_tools.models import load_configuration
@@ -89,10 +90,37 @@ def test_im3shape_priors():
     assert priors(load_configuration(YAML / "priors/split_des_im3shape.yaml")) == expected
 
 
-@pytest.mark.parametrize("name", ["real_des_y1_3x2pt"])
-def test_two_point_configurations(name):
-    assert priors(update_info(shipped(name))["params"]) == TWO_POINT
+@pytest.mark.parametrize(
+    ("name", "n_rows"),
+    [
+        ("des_3x2pt", 457),
+        ("des_cross", 84),
+        ("des_5x2pt", 541),
+        ("des_5x2pt_free_m", 541),
+        ("real_des_y1_3x2pt", 457),
+        ("real_des_y1_3x2pt_free_m", 457),
+        ("real_des_y1_planck_cross", 84),
+        ("real_des_y1_planck_5x2pt", 541),
+        ("real_des_y1_planck_5x2pt_free_m", 541),
+        ("real_des_y1_planck_6x2pt", 541),
+    ],
+)
+def test_two_point_configurations(name, n_rows):
+    info = shipped(name)
+    info["likelihood"] = {"likelihoods.TwoPoint": info["likelihood"]["likelihoods.TwoPoint"]}
+    info["likelihood"]["likelihoods.TwoPoint"]["data_file"] = "des_5x2pt.fits"
+    wide = {f"m{i}": ("flat", -1, 1) for i in range(1, 5) if name.endswith("free_m")}
+    model = get_model(info)
+    assert priors(model.info()["params"]) == TWO_POINT | wide
+    assert model.prior.params[-1] == "As"  # see priors/two_point_cosmology.yaml
+    assert len(only_likelihood(model).vector.rows) == n_rows
     assert_proposal_covers(name, TWO_POINT)
+
+
+def test_the_assembled_file_is_asked_for_by_its_command(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(LoggedError, match="lensplit-covariance des-y1-planck"):
+        get_model(shipped("real_des_y1_planck_5x2pt"))
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")

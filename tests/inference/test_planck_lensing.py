@@ -22,6 +22,7 @@ def chi2(model):
 
 def test_against_cobayas_likelihood_on_camb(packages):
     info = on_camb(lensing(packages))
+    info["theory"]["camb"]["extra_args"]["lens_potential_accuracy"] = 4
     info["likelihood"]["planck_2018_lensing.CMBMarged"] = None
     camb = get_model(info)
     ours_on_camb, theirs = -2 * camb.loglikes({}, return_derived=False)

@@ -4,11 +4,6 @@ omegam:
   ref: {dist: norm, loc: 0.28, scale: 0.01}
   proposal: 0.01
   latex: \Omega_\mathrm{m}
-As:
-  prior: {min: 0.5e-9, max: 5.0e-9}
-  ref: {dist: norm, loc: 2.5e-9, scale: 1.0e-10}
-  proposal: 1.0e-10
-  latex: A_\mathrm{s}
 ns:
   prior: {min: 0.87, max: 1.07}
   ref: {dist: norm, loc: 0.97, scale: 0.02}
@@ -29,3 +24,10 @@ omnuh2:
   ref: {dist: norm, loc: 3.0e-3, scale: 5.0e-4}
   proposal: 1.0e-3
   latex: \Omega_\nu h^2
+# Keep As last of all sampled parameters. Anywhere else its variance of 1e-19 is lost to rounding
+# in Cobaya's test of a proposal matrix, which then fails at random.
+As:
+  prior: {min: 0.5e-9, max: 5.0e-9}
+  ref: {dist: norm, loc: 2.5e-9, scale: 1.0e-10}
+  proposal: 1.0e-10
+  latex: A_\mathrm{s}

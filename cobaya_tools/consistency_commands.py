@@ -1,0 +1,184 @@
+"""The subcommands that compare runs, and test a fit."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cobaya_tools.options import (
+    EXISTING_FILE,
+    FILE,
+    PREFIX,
+    burn_in_option,
+    fits_option,
+    json_option,
+    params_option,
+    refuse_outputs,
+    seed_option,
+)
+from cobaya_tools.report import table, write_json
+from lensplit.command import overwrite_option
+
+
+@click.command()
+@click.argument("first", type=PREFIX)
+@click.argument("others", nargs=-1, required=True, type=PREFIX)
+@click.option(
+    "--kind",
+    type=click.Choice(["bayes", "consistency", "volume"]),
+    default="bayes",
+    show_default=True,
+    help="bayes: the odds of each other model over the first. consistency: the evidence ratio R "
+    "of the first, a joint run, and its parts. volume: each posterior's over the first's.",
+)
+@params_option
+@burn_in_option
+@json_option
+@overwrite_option
+def compare(
+    first: Path,
+    others: tuple[Path, ...],
+    kind: str,
+    params: list[str],
+    burn_in: float,
+    json_path: Path | None,
+    overwrite: bool,
+) -> None:
+    """Compare OTHERS with the run FIRST. Evidences come from the sampler cobaya_tools.Nautilus."""
+    refuse_outputs(json_path, overwrite=overwrite)
+    from cobaya_tools import compare as comparisons
+    from cobaya_tools.chains import load_chain, load_run, varying
+
+    if kind == "volume":
+        chains = [load_chain(path, burn_in) for path in (first, *others)]
+        shared = [n for n in chains[0].sampled if all(n in chain.sampled for chain in chains)]
+        constrained = [n for n in shared if re.fullmatch(r"omegam|As|sigma8|b\d*|A_IA", n)]
+        names = params or constrained or shared
+        for chain in chains:
+            varying([chain], names)
+        rows = comparisons.volume_ratios(chains, names)
+    else:
+        runs = [load_run(path) for path in (first, *others)]
+        bayes = kind == "bayes"
+        rows = (
+            comparisons.bayes_factors(runs)
+            if bayes
+            else [comparisons.evidence_ratio(runs[0], runs[1:])]
+        )
+    click.echo(table(rows))
+    write_json(rows, json_path, overwrite=overwrite)
+
+
+@click.command()
+@click.argument("chain", type=PREFIX)
+@click.argument("configuration", type=EXISTING_FILE)
+@click.option("-o", "--output", type=FILE, help="The figure. Default: <chain>.ppd.png.")
+@click.option("--draws", type=click.IntRange(100, 100_000), default=5000, show_default=True)
+@seed_option
+@burn_in_option
+@json_option
+@overwrite_option
+def ppd(
+    chain: Path,
+    configuration: Path,
+    output: Path | None,
+    draws: int,
+    seed: int,
+    burn_in: float,
+    json_path: Path | None,
+    overwrite: bool,
+) -> None:
+    """Test the rows of CONFIGURATION that CHAIN was not fitted to, given those that it was."""
+    from cobaya_tools.chains import load_chain
+    from cobaya_tools.predictive import posterior_predictive, predictive_plot
+
+    run = load_chain(chain, burn_in)
+    output = output or Path(f"{run.root}.ppd.png")
+    refuse_outputs(output, json_path, overwrite=overwrite)
+    test = posterior_predictive(run, configuration, draws, seed)
+    result = {
+        "given": run.label,
+        "rows_tested": test.n_rows,
+        "draws": draws,
+        "p_value": test.p_value,
+    }
+    click.echo("\n".join([*(test.joint or run).descriptions, table([result])]))
+    write_json(result, json_path, overwrite=overwrite)
+    predictive_plot(run, test, output, overwrite=overwrite)
+    click.echo(f"Wrote {output}.")
+
+
+@click.command()
+@click.argument("run", type=PREFIX)
+@fits_option
+@seed_option
+@json_option
+@overwrite_option
+def goodness(run: Path, fits: int, seed: int, json_path: Path | None, overwrite: bool) -> None:
+    """Find the best fit of RUN, a chain or a configuration, and the p-value of its chi-squared."""
+    refuse_outputs(json_path, overwrite=overwrite)
+    from cobaya_tools import models
+    from cobaya_tools.chains import Run, load_chain
+    from cobaya_tools.goodness import goodness_of_fit
+
+    chain = None if run.is_file() and run.suffix.lower() in (".yaml", ".yml") else load_chain(run)
+    source = f"{chain.root}.updated.yaml" if chain else run
+    with models.build_model(models.load_configuration(source)) as model, models.cobaya_errors():
+        start, scales = models.start_from_chain(chain) if chain else models.start_from_priors(model)
+        described = chain or Run(run.with_suffix(""), model.info())
+        result = goodness_of_fit(model, start, scales, fits, seed)
+    result = {"run": described.label, **result}
+    summary = {name: value for name, value in result.items() if name != "best_fit"}
+    point = [{"parameter": name, "best_fit": value} for name, value in result["best_fit"].items()]
+    click.echo("\n".join([*described.descriptions, table(point), "", table([summary])]))
+    write_json(result, json_path, overwrite=overwrite)
+
+
+@click.command()
+@click.argument("configuration", type=EXISTING_FILE)
+@click.option("--drop-source-bin", "drop_source_bins", type=int, multiple=True)
+@click.option("--theta-min", type=float, multiple=True, help="In arcmin.")
+@click.option("--theta-max", type=float, multiple=True, help="In arcmin.")
+@click.option("--no-source-clustering", is_flag=True)
+@click.option("--data-file", "data_files", type=EXISTING_FILE, multiple=True)
+@click.option("--likelihood", help="Which one to change, if the configuration has several.")
+@click.option("-o", "--output", type=FILE, help="The figure. Default: <output>.robustness.png.")
+@params_option
+@burn_in_option
+@json_option
+@overwrite_option
+def robustness(
+    configuration: Path,
+    likelihood: str | None,
+    output: Path | None,
+    params: list[str],
+    burn_in: float,
+    json_path: Path | None,
+    overwrite: bool,
+    **changes: Any,
+) -> None:
+    """Rerun CONFIGURATION once for each change given, and show how the result moves.
+
+    With no change given: without the first source bin, the last, the small scales, the large ones,
+    and source clustering. Finished runs are kept, and unfinished ones resumed.
+    """
+    from cobaya import mpi
+
+    from cobaya_tools import models, plots
+    from cobaya_tools import robustness as reruns
+    from cobaya_tools.chains import load_chain
+
+    if len(params := params or ["omegam", "sigma8"]) != 2:
+        raise click.UsageError("--params takes the two axes of the figure.")
+    info = models.load_configuration(configuration)
+    output = output or Path(f"{info.get('output')}.robustness.png")
+    refuse_outputs(output, json_path, overwrite=overwrite)
+    prefixes = reruns.run_all(info, reruns.variants(info, likelihood, **changes))
+    if mpi.is_main_process():
+        runs = [load_chain(prefix, burn_in) for prefix in prefixes]
+        plots.shift_plot(runs, params, output, overwrite=overwrite)
+        extra = ["S8"] * runs[0].samples.getParamNames().hasParam("S8")
+        rows = reruns.shifts(runs, list(dict.fromkeys(params + extra)))
+        click.echo(f"Shifts from {runs[0].label}, in its sigmas:\n{table(rows)}\nWrote {output}.")
+        write_json(rows, json_path, overwrite=overwrite)

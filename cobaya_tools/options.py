@@ -1,0 +1,41 @@
+"""Arguments and options that several subcommands share."""
+
+from pathlib import Path
+
+import click
+
+from lensplit.formats.atomic import refuse_existing
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+PREFIX = click.Path(path_type=Path)
+
+burn_in_option = click.option(
+    "--burn-in",
+    type=click.FloatRange(0, 1, max_open=True),
+    default=0.3,
+    show_default=True,
+    help="Fraction of each MCMC chain to discard.",
+)
+json_option = click.option("--json", "json_path", type=FILE, help="Also write the result here.")
+params_option = click.option(
+    "-p",
+    "--params",
+    default="",
+    callback=lambda _context, _option, text: text.replace(",", " ").split(),
+    help="Names of parameters, separated by commas.",
+)
+seed_option = click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
+fits_option = click.option(
+    "--fits",
+    type=click.IntRange(10),
+    default=100,
+    show_default=True,
+    help="Simulated vectors fitted, for the degrees of freedom.",
+)
+
+
+def refuse_outputs(*paths: Path | None, overwrite: bool) -> None:
+    """Stop at once if any of the outputs that were asked for exists."""
+    for path in filter(None, paths):
+        refuse_existing(path, overwrite=overwrite)

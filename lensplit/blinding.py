@@ -1,0 +1,67 @@
+"""The secret of a blind analysis, and the hidden numbers that follow from it."""
+
+import hmac
+import os
+import re
+import secrets
+from pathlib import Path
+
+from lensplit.errors import InputError
+
+OFFSET_RANGE = 2.0  # in stated sigmas (Gruen et al. 2018, section V.4)
+FACTOR_RANGE = 0.2  # about one (DES & SPT 2019, section V)
+
+
+def create_secret(path: Path) -> None:
+    """Write a fresh secret that only its owner can read. An existing file is never replaced."""
+    try:
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    except FileExistsError:
+        raise InputError(
+            f"{path} already exists, and runs blinded with it would be lost; choose another name."
+        ) from None
+    with os.fdopen(descriptor, "w") as file:
+        file.write(secrets.token_hex(32) + "\n")
+        file.flush()
+        os.fsync(descriptor)
+
+
+class Secret:
+    """Each hidden number is a keyed hash of its name, so that none tells anything of another.
+
+    Stored chains depend on these definitions, which must not change between releases.
+    """
+
+    def __init__(self, path: Path) -> None:
+        if not path.is_file():
+            raise InputError(
+                f"There is no blinding secret {path.absolute()}. Restore it, or for a new analysis "
+                f"make one with `lensplit blind init {path}`."
+            )
+        self._key = path.read_bytes().strip()
+        if not re.fullmatch(rb"[0-9a-f]{64}", self._key):
+            raise InputError(f"{path} is not a secret from `lensplit blind init`; restore it.")
+
+    def _digest(self, label: str) -> bytes:
+        return hmac.digest(self._key, label.encode(), "sha256")
+
+    def _uniform(self, label: str) -> float:
+        """Return a number between -1 and 1."""
+        return int.from_bytes(self._digest(label)[:6]) / 2**47 - 1
+
+    @property
+    def identifier(self) -> str:
+        """A public name that tells this secret from others."""
+        return "id-" + self._digest("identifier")[:8].hex()
+
+    def offset(self, parameter: str, sigma: float) -> float:
+        """Return what is added to the true value of a parameter."""
+        return OFFSET_RANGE * sigma * self._uniform(f"offset {parameter}")
+
+    def shift(self, parameter: str, sigma: float) -> float:
+        """Return the change of a parameter whose effect is added to the data."""
+        return OFFSET_RANGE * sigma * self._uniform(f"shift {parameter}")
+
+    def factor(self, statistic: str) -> float:
+        """Return what the data of a statistic is multiplied by."""
+        return 1 + FACTOR_RANGE * self._uniform(f"factor {statistic}")

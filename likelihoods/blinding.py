@@ -1,0 +1,88 @@
+"""The option ``blinding`` of a likelihood, and the blinding of its data."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import PositiveFloat
+
+from lensplit.arrays import Array
+from lensplit.blinding import OFFSET_RANGE, Secret
+from lensplit.errors import InputError
+from lensplit.formats.configuration import Options
+from lensplit.formats.option import parse_option
+from lensplit.formats.vector import DataVector
+from lensplit.physics.background import Z_NODES
+from lensplit.physics.matter import Matter, eisenstein_hu_theory, evolve
+
+Cosmological = Literal["omegam", "sigma8", "As", "omegab", "H0", "ns", "omnuh2"]
+Shifted = Literal["omegam", "sigma8", "omegab", "H0", "ns"]
+_REFERENCE = {"omegam": 0.3, "sigma8": 0.8, "omegab": 0.048, "H0": 70.0, "ns": 0.96}
+
+
+class Blinding(Options):
+    """The path of the secret, and any of three ways to use it."""
+
+    secret: Path
+    parameters: dict[Cosmological, PositiveFloat] = {}  # noqa: RUF012
+    factors: list[str] = []  # noqa: RUF012
+    shift: dict[Shifted, PositiveFloat] = {}  # noqa: RUF012
+
+    def open_secret(self) -> Secret:
+        """Read the secret, from the working directory unless its path is absolute."""
+        return Secret(self.secret.expanduser())
+
+
+def parse_blinding(option: Any, vector: DataVector) -> Blinding | None:
+    """Check the option. Unpublished data needs it set, if only to False."""
+    if option is None and vector.metadata.get("unpublished") and not vector.simulated:
+        raise InputError(
+            f"{vector.origin} holds unpublished data. Blind the run, for example with `blinding: "
+            "{secret: blinding.secret, parameters: {omegam: 0.05, sigma8: 0.07}}` after `lensplit "
+            "blind init blinding.secret`, or say that it is open with `blinding: False`."
+        )
+    if option is None or option is False:
+        return None
+    blinding = parse_option(Blinding, option, "blinding")
+    if not (blinding.parameters or blinding.factors or blinding.shift):
+        raise InputError("`blinding` hides nothing; add `parameters`, `factors` or `shift`.")
+    scalable = [name for name in vector.statistics if name != "split_counts"]
+    if unknown := [name for name in blinding.factors if name not in scalable]:
+        raise InputError(f"`blinding` has `factors` for {unknown}; choose among {scalable}.")
+    return blinding
+
+
+def blind_data(
+    vector: DataVector, blinding: Blinding, predict: Callable[[Matter], Array]
+) -> DataVector:
+    """Return the vector scaled by the hidden factors, and moved by the hidden shift.
+
+    The shift is the model at a displaced cosmology less the model at a reference one (Muir et al.
+    2020). ``predict`` gives the model at fixed nuisance parameters.
+    """
+    secret = blinding.open_secret()
+    factors = {name: secret.factor(name) for name in blinding.factors}
+    values = vector.values * np.array([factors.get(row.statistic, 1.0) for row in vector.rows])
+    if blinding.shift:
+        moved, lowest = dict(_REFERENCE), dict(_REFERENCE)
+        for name, sigma in blinding.shift.items():
+            moved[name] += secret.shift(name, sigma)
+            lowest[name] -= OFFSET_RANGE * sigma
+        # Judged on the whole range, since a verdict on the shift drawn would tell of it.
+        if (
+            min(lowest.values()) <= 0
+            or lowest["omegam"] <= 2 * _REFERENCE["omegab"] - lowest["omegab"]
+        ):
+            raise InputError(
+                f"`blinding` has the `shift` {blinding.shift}, which can take the cosmology "
+                f"{_REFERENCE} to an unphysical one; state smaller sigmas."
+            )
+        values = values + predict(_matter(**moved)) - predict(_matter(**_REFERENCE))
+    return replace(vector, values=values, extras={})
+
+
+def _matter(omegam: float, sigma8: float, omegab: float, H0: float, ns: float) -> Matter:
+    linear = eisenstein_hu_theory(omegam, omegab, H0 / 100, len(Z_NODES))
+    return evolve(linear, ns, sigma8=sigma8)[0]

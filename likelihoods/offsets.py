@@ -1,0 +1,109 @@
+"""Hidden offsets of the cosmological parameters.
+
+Cobaya only ever holds shifted values. ``Halofit`` takes the offsets off, and the priors of the
+true values move into a likelihood, where neither their edges nor their peaks can be read off.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from cobaya.parameterization import Parameterization
+from cobaya.prior import Prior
+
+from cobaya_theories import Halofit
+from cobaya_theories.stages import CosmologyStage
+from lensplit.blinding import OFFSET_RANGE, Secret
+from lensplit.errors import InputError
+
+_COVERED = 1 - 1e-9  # of a prior that has no edges
+
+
+class HiddenPrior:
+    """The priors of the true values, divided by the wider flat ones that Cobaya is left with."""
+
+    def __init__(
+        self, model: Any, sigmas: Mapping[str, float], offsets: Mapping[str, float]
+    ) -> None:
+        self._offsets = offsets
+        self._true = {name: model.prior.pdf[model.prior.params.index(name)] for name in sigmas}
+        self._edges = {name: pdf.support() for name, pdf in self._true.items()}
+        self._constant = 0.0
+        params = model.info()["params"]
+        for name, pdf in list(self._true.items()):
+            low, high = (
+                float(edge if math.isfinite(edge) else far)
+                for edge, far in zip(self._edges[name], pdf.interval(_COVERED), strict=True)
+            )
+            margin = OFFSET_RANGE * sigmas[name]
+            params[name].setdefault("ref", params[name]["prior"])
+            params[name]["prior"] = {"min": low - margin, "max": high + margin}
+            self._constant += math.log(high - low + 2 * margin)
+            if pdf.dist.name == "uniform":  # spares every step a call of scipy
+                self._constant -= math.log(high - low)
+                del self._true[name]
+
+        external = model.prior.external
+        self._external = [prior for prior in external.values() if set(prior.params) & set(sigmas)]
+        model.prior = Prior(Parameterization(params, ignore_unused_sampled=True))
+        model.prior.external = {
+            name: prior._replace(logp=lambda **_: 0.0) if prior in self._external else prior
+            for name, prior in external.items()
+        }
+
+    def allows(self, true: Mapping[str, float]) -> bool:
+        """Tell whether true values lie within the edges of their priors."""
+        return all(low <= true[name] <= high for name, (low, high) in self._edges.items())
+
+    def logp(self, shifted: Mapping[str, float]) -> float:
+        """Return the term to add to a log-likelihood, given all of the input parameters."""
+        true = dict(shifted) | {name: shifted[name] - by for name, by in self._offsets.items()}
+        return (
+            self._constant
+            + sum(float(pdf.logpdf(true[name])) for name, pdf in self._true.items())
+            + sum(prior.logp(**{p: true[p] for p in prior.params}) for prior in self._external)
+        )
+
+
+def hide_parameters(model: Any, secret: Secret, sigmas: Mapping[str, float]) -> HiddenPrior | None:
+    """Offset parameters of a model. Only the first likelihood to ask is given the hidden prior."""
+    halofit = next((c for c in model.components if isinstance(c, Halofit)), None)
+    if halofit is None:
+        raise InputError(
+            "`blinding: parameters` needs cobaya_theories.Halofit, since another theory would log "
+            "the true values; on it, use `blinding: shift`."
+        )
+    offsets = {name: secret.offset(name, sigma) for name, sigma in sigmas.items()}
+    if not halofit.hides({}):
+        if not halofit.hides(offsets):
+            raise InputError(
+                "Two likelihoods differ in `blinding: parameters`; give both the same."
+            )
+        return None
+    _check_that_only_halofit_reads(model, list(sigmas), set(halofit.input_params))
+    prior = HiddenPrior(model, sigmas, offsets)
+    halofit.hide(offsets, prior.allows)
+    return prior
+
+
+def _check_that_only_halofit_reads(model: Any, names: list[str], cosmology: set[str]) -> None:
+    if fixed := [name for name in names if name not in model.prior.params]:
+        raise InputError(f"`blinding: parameters` names {fixed}; name only sampled parameters.")
+    readers = {
+        component.get_name(): {*component.input_params, *component.input_params_extra}
+        for component in model.components
+        if not isinstance(component, Halofit | CosmologyStage)
+    }
+    readers |= model.parameterization.input_dependencies
+    # An external prior moves into a likelihood, whose cache follows only its own parameters.
+    readers |= {
+        f"The prior {name}": prior.params
+        for name, prior in model.prior.external.items()
+        if set(prior.params) - cosmology
+    }
+    for reader, inputs in readers.items():
+        if used := sorted({*names, *({"S8", "sigma8", "As"} - cosmology)} & set(inputs)):
+            raise InputError(
+                f"{reader} reads {used}, and in a blind run would get shifted values; remove it, "
+                "or use `blinding: shift` in place of `parameters`."
+            )

@@ -1,0 +1,167 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from builders import COSMOLOGY, YAML, configuration, free, lensplit, prediction, two_point_vector
+from cobaya.model import get_model
+from cobaya.run import run
+from cobaya.yaml import yaml_dump
+from scipy import stats
+
+from cobaya_tools.best_fit import best_fit
+from cobaya_tools.goodness import degrees_of_freedom
+from cobaya_tools.models import load_configuration, start_from_priors
+from cobaya_tools.predictive import predictive_test
+from cobaya_tools.robustness import variants
+
+PARAMS = COSMOLOGY | {"A_IA": 0.0, "eta_IA": 0.0} | free(b1=1.5, b2=1.7)
+THREE = ["xip", "xim", "gammat", "wtheta"]
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def noisy(tmp_path):
+    """A simulated vector with noise."""
+    clean = prediction(configuration(two_point_vector(), tmp_path, PARAMS))
+    noise = np.linalg.cholesky(clean.covariance) @ np.random.default_rng(8).normal(size=48)
+    return replace(clean, values=clean.values + noise)
+
+
+def result_of(*arguments):
+    outcome = lensplit(*arguments, "--json", "result.json", "--overwrite")
+    assert outcome.exit_code == 0, outcome.output
+    return json.loads(Path("result.json").read_text())
+
+
+def test_the_predictive_p_value_against_a_linear_gaussian_closed_form():
+    """One mean, and two rows that correlate by rho, of which the first is given."""
+    rng, rho, data = np.random.default_rng(0), 0.7, np.array([2.2, 0.4])
+    theta = rng.normal(data[1], 1, 200_000)
+    covariance = np.array([[1, rho], [rho, 1]])
+    test = predictive_test(data - theta[:, None], covariance, np.array([False, True]), rng)
+    x, weights = np.polynomial.hermite_e.hermegauss(150)
+    observed = abs(data[0] - data[1] - x)
+    law = stats.norm(-rho * x, np.sqrt(1 - rho**2))
+    assert test.p_value == pytest.approx(
+        np.average(law.sf(observed) + law.cdf(-observed), weights=weights), abs=0.004
+    )
+
+
+def test_ppd_is_calm_on_consistent_data_and_alarmed_by_an_offset(noisy, tmp_path):
+    info = configuration(noisy, tmp_path, PARAMS, statistics=THREE)
+    run(
+        info
+        | {
+            "sampler": {"mcmc": {"max_samples": 600, "seed": 1, "max_tries": 5000}},
+            "output": "three",
+        }
+    )
+
+    def p_value(vector, params=PARAMS):
+        Path("joint.yaml").write_text(yaml_dump(configuration(vector, tmp_path, params)))
+        return result_of("ppd", "three", "joint.yaml", "--draws", 1000)
+
+    consistent = p_value(noisy)
+    assert consistent["rows_tested"] == 12
+    noise = (noisy.values - prediction(configuration(noisy, tmp_path, PARAMS)).values)[36:]
+    at_truth = stats.chi2.sf(noise @ np.linalg.solve(noisy.covariance[36:, 36:], noise), 12)
+    assert consistent["p_value"] == pytest.approx(at_truth, abs=0.03)
+    assert consistent["p_value"] > 0.01
+    assert Path("three.ppd.png").exists()
+    assert (
+        p_value(replace(noisy, values=noisy.values + 2e-4 * (np.arange(48) >= 36)))["p_value"]
+        < 0.01
+    )
+    with pytest.raises(AssertionError, match="has other values"):
+        p_value(replace(noisy, values=1.1 * noisy.values))
+    with pytest.raises(AssertionError, match=r"differ in \['ns'\]"):
+        p_value(noisy, PARAMS | {"ns": 1.0})
+
+
+def test_ppd_of_one_part_of_a_density_split_vector():
+    info = load_configuration(YAML / "sdss_b.yaml")
+    info["likelihood"]["likelihoods.DensitySplit"]["quantiles"] = [1, 2]
+    info["sampler"]["mcmc"] |= {"max_samples": 300, "seed": 1}
+    run(info)
+    result = result_of("ppd", "chains/sdss_b", YAML / "sdss_b.yaml", "--draws", 200)
+    assert result["rows_tested"] == 36
+    assert result["p_value"] > 0.9  # the bundled vector has no noise
+
+
+def test_the_best_fit_of_a_linear_model_in_closed_form(noisy, tmp_path):
+    params = PARAMS | {"b2": 1.7, "b1": {"prior": {"dist": "norm", "loc": 1.4, "scale": 0.05}}}
+    model = get_model(configuration(noisy, tmp_path, params, statistics=["gammat"]))
+    base = prediction(model, b1=1.0)
+    slope = prediction(model, b1=2.0).values - base.values
+    data = next(iter(model.likelihood.values())).vector.values - base.values + slope
+    weight = np.linalg.solve(base.covariance, slope)
+    expected = (weight @ data + 1.4 / 0.05**2) / (weight @ slope + 1 / 0.05**2)
+    assert best_fit(model, *start_from_priors(model))["b1"] == pytest.approx(expected, abs=1e-4)
+
+
+def test_goodness_counts_the_constrained_parameters(noisy, tmp_path):
+    Path("run.yaml").write_text(
+        yaml_dump(configuration(noisy, tmp_path, PARAMS, statistics=["wtheta"]))
+    )
+    result = result_of("goodness", "run.yaml", "--fits", 300)
+    assert result["degrees_of_freedom"] == pytest.approx(6 - 2, abs=3 * result["error"])
+    assert result["error"] < 0.2
+    assert result["p_value"] == pytest.approx(stats.chi2.sf(result["chi2"], 4), abs=0.08)
+
+
+def test_degrees_of_freedom_of_a_known_law():
+    order, error = degrees_of_freedom(np.random.default_rng(1).chisquare(37.5, 4000))
+    assert order == pytest.approx(37.5, abs=3 * error)
+    assert error == pytest.approx(np.sqrt(2 * 37.5 / 4000), rel=0.03)
+
+
+def test_the_default_variants_are_the_papers():
+    found = variants(load_configuration(YAML / "des_br.yaml"))
+    sizes = {}
+    for name, info in found.items():
+        model = get_model({key: info[key] for key in ("theory", "likelihood", "params")})
+        sizes[name] = len(model.likelihood["likelihoods.DensitySplit"].vector.rows), model.prior.d()
+    assert sizes == {
+        "no_source_bin_1": (140, 12),
+        "no_source_bin_3": (140, 12),
+        "theta_min_40": (172, 12),
+        "theta_max_250": (160, 12),
+        "no_source_clustering": (208, 11),
+    }
+
+
+def test_robustness_finds_a_known_shift_and_keeps_finished_runs(noisy, tmp_path):
+    options = {"statistics": ["galaxy_cmbkappa", "gammat"]}
+    info = configuration(noisy, tmp_path, PARAMS, **options)
+    info |= {
+        "sampler": {"mcmc": {"Rminus1_stop": 0.05, "Rminus1_cl_stop": 1, "seed": 1}},
+        "output": "base",
+    }
+    Path("run.yaml").write_text(yaml_dump(info))
+    model = get_model({key: info[key] for key in ("theory", "likelihood", "params")})
+    slope = prediction(model, b1=2.0).values - prediction(model, b1=1.0).values
+    vector = model.likelihood["likelihoods.TwoPoint"].vector
+    sigma = (slope @ np.linalg.solve(vector.covariance, slope)) ** -0.5
+    other = configuration(replace(vector, values=vector.values + 3 * sigma * slope), tmp_path)
+    arguments = [
+        "robustness",
+        "run.yaml",
+        "-p",
+        "b1,b2",
+        "--data-file",
+        other["likelihood"]["likelihoods.TwoPoint"]["data_file"],
+    ]
+    (row,) = result_of(*arguments)
+    assert (row["b1"], row["b2"]) == (pytest.approx(3, abs=0.5), pytest.approx(0, abs=0.4))
+    assert Path("base.robustness.png").exists()
+    assert result_of(*arguments) == [row]
+    assert (
+        "source bins [1, 2]"
+        in lensplit("robustness", "run.yaml", "--drop-source-bin", 3, "--overwrite").output
+    )

@@ -1,0 +1,6 @@
+# The equation of state of dark energy, for Cobaya's camb.
+w:
+  prior: {min: -2, max: -0.333}
+  ref: {dist: norm, loc: -1, scale: 0.05}
+  proposal: 0.05
+  latex: w
