@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import yaml
 from getdist import MCSamples, chains, loadMCSamples
 
-import yaml
 from lensplit.errors import InputError
 from lensplit.formats.atomic import atomic_path
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-
 import yaml
+
 from cobaya_tools.chains import Chain, Run
 from lensplit.errors import InputError
 

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import yaml
 from cobaya import mpi
 from cobaya.collection import SampleCollection
 from cobaya.log import LoggedError
 from cobaya.sampler import Sampler
 
-import yaml
 from cobaya_tools import evaluation
 from lensplit import __version__
 from lensplit.arrays import Array

@@ -12,7 +12,6 @@ from lensplit.arrays import Array
 from lensplit.blinding import OFFSET_RANGE, Secret
 from lensplit.errors import InputError
 from lensplit.formats.configuration import Options
-from lensplit.formats.option import parse_option
 from lensplit.formats.vector import DataVector
 from lensplit.physics.background import Z_NODES
 from lensplit.physics.matter import Matter, eisenstein_hu_theory, evolve
@@ -45,7 +44,7 @@ def parse_blinding(option: Any, vector: DataVector) -> Blinding | None:
         )
     if option is None or option is False:
         return None
-    blinding = parse_option(Blinding, option, "blinding")
+    blinding = Blinding.parse(option, "`blinding`")
     if not (blinding.parameters or blinding.factors or blinding.shift):
         raise InputError("`blinding` hides nothing; add `parameters`, `factors` or `shift`.")
     scalable = [name for name in vector.statistics if name != "split_counts"]

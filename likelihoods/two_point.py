@@ -9,7 +9,6 @@ import numpy as np
 from lensplit.arrays import Array
 from lensplit.formats.cuts import select_two_point
 from lensplit.formats.kappa_filter import BeamFilter
-from lensplit.formats.option import parse_option
 from lensplit.formats.rows import Row
 from lensplit.formats.vector import DataVector, Nz
 from lensplit.physics.matter import Matter
@@ -38,7 +37,7 @@ class TwoPoint(SurveyLikelihood, PublicData):
             options["data_file"] or cls.installed_file(options["packages_path"], _INSTALLED_FILE)
         )
         if options["kappa_filter"] is not None:
-            beam = parse_option(BeamFilter, options["kappa_filter"], "kappa_filter")
+            beam = BeamFilter.parse(options["kappa_filter"], "`kappa_filter`")
             vector = replace(vector, kappa_filter=beam.tabulate())
         if not options["bin_average"]:
             rows = tuple(row._replace(theta_min=0.0, theta_max=0.0) for row in vector.rows)

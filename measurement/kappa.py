@@ -24,9 +24,9 @@ _CHUNK = 2**22
 
 
 def kappa_filter(options: Filter) -> KappaFilter:
-    """Tabulate F(l) at every multipole from 0 to ``lmax``."""
-    ell = np.arange(options.lmax + 1.0)
-    beam = hp.gauss_beam(options.fwhm_arcmin * ARCMIN, options.lmax) * (ell >= options.lmin)
+    """Tabulate F(l) at every multipole from 0 to ``ell_max``."""
+    ell = np.arange(options.ell_max + 1.0)
+    beam = hp.gauss_beam(options.fwhm_arcmin * ARCMIN, options.ell_max) * (ell >= options.ell_min)
     if options.file:
         table = read_numbers(options.file)
         if table.shape[1] != 2 or not np.all(np.diff(table[:, 0]) > 0) or np.isnan(table).any():
@@ -55,10 +55,10 @@ def pixels_within(sky: SkyMap, region: SkyMap) -> SkyMap:
 def read_kappa(options: Kappa, region: SkyMap, team: Team = SERIAL) -> tuple[Scalars, KappaFilter]:
     """Return the filtered map inside ``region``, weighted by its own mask, and the filter."""
     sky, response = open_map(options), kappa_filter(options.filter)
-    if options.filter.apply and options.filter.lmax >= 3 * sky.nside:
+    if options.filter.apply and options.filter.ell_max >= 3 * sky.nside:
         raise InputError(
             f"{options.file} has nside {sky.nside}, which holds multipoles below "
-            f"{3 * sky.nside}; lower `filter.lmax` from {options.filter.lmax}."
+            f"{3 * sky.nside}; lower `filter.ell_max` from {options.filter.ell_max}."
         )
     mask = read_fractions(options.mask) if options.mask else None
     sky = pixels_within(sky, mask) if mask else sky

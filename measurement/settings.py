@@ -287,13 +287,13 @@ class Filter(Options):
 
     apply: bool
     fwhm_arcmin: NonNegativeFloat = 0
-    lmin: NonNegativeInt = 0
-    lmax: int = Field(ge=2, le=20_000)
+    ell_min: NonNegativeInt = 0
+    ell_max: int = Field(ge=2, le=20_000)
     file: RelativePath | None = None
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
-        _require(self.lmin < self.lmax, "`lmin` must be below `lmax`")
+        _require(self.ell_min < self.ell_max, "`ell_min` must be below `ell_max`")
         return self
 
 

@@ -5,10 +5,10 @@ from collections.abc import Hashable
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
+import yaml
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo
 from pydantic import model_validator as validator
 
-import yaml
 from lensplit.errors import InputError
 from lensplit.formats.catalogue import reading
 
@@ -60,11 +60,16 @@ class Options(BaseModel):
                 content = yaml.load(file, _TextLoader)
             except yaml.YAMLError as error:
                 raise ValueError(error) from error
+        return cls.parse(content, str(path), folder=path.absolute().parent)
+
+    @classmethod
+    def parse(cls, content: Any, label: str, **context: Any) -> Self:
+        """Validate loaded options; ``label`` names them in a message."""
         try:
-            return cls.model_validate(content, context={"folder": path.absolute().parent})
+            return cls.model_validate(content, context=context)
         except ValidationError as error:
             problems = "".join(f"\n  {_describe(problem)}" for problem in error.errors())
-            raise InputError(f"{path} needs correcting:{problems}") from None
+            raise InputError(f"{label} needs correcting:{problems}") from None
 
 
 def _describe(problem: Any) -> str:

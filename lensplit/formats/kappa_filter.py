@@ -1,18 +1,17 @@
 """The filter of a CMB lensing map, as a configuration describes it."""
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from lensplit.errors import InputError
+from lensplit.formats.configuration import Options
 from lensplit.formats.vector import KappaFilter
 
 MAX_MULTIPOLE = 100_000
 
 
-class BeamFilter(BaseModel):
+class BeamFilter(Options):
     """A Gaussian beam within a range of multipoles (DES & SPT 2019, below Eq. 6)."""
-
-    model_config = ConfigDict(extra="forbid")
 
     fwhm_arcmin: float = Field(ge=0)
     ell_min: int = Field(ge=0)

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from builders import lensplit
 from cobaya.log import LoggedError
 from cobaya.run import run
 from cobaya.yaml import yaml_dump
 from scipy.stats import norm
 
-import yaml
 from cobaya_tools import Nautilus
 from cobaya_tools.chains import load_chain
 from cobaya_tools.compare import jeffreys

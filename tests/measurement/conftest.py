@@ -6,9 +6,9 @@ import healpy as hp
 import numpy as np
 import pytest
 import treecorr
+import yaml
 from threadpoolctl import threadpool_limits
 
-import yaml
 from measurement.density_split import measure_density_split
 from measurement.samples import Scalars, Sources
 from measurement.settings import DensitySplitSettings, TwoPointSettings

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from click.testing import CliRunner
 
-import yaml
 from lensplit.formats.reader import read_vector
 from measurement.cli import main
 from measurement.results import null_tests

@@ -137,7 +137,7 @@ def test_a_kappa_map_gives_one_vector_in_any_ordering_or_way_of_masking(files):
 
     def measure(values, mask=None, **header):
         hp.write_map(files.folder / "other.fits", values, overwrite=True, **header)
-        kappa = {"file": "other.fits", "mask": mask, "filter": {"apply": False, "lmax": 256}}
+        kappa = {"file": "other.fits", "mask": mask, "filter": {"apply": False, "ell_max": 256}}
         return files.two_point(kappa=kappa, statistics="galaxy_cmbkappa", bin_slop=0.3)
 
     ring = measure(field(ra, dec))
@@ -160,7 +160,7 @@ def test_a_galactic_kappa_map_gives_the_equatorial_vector(files):
         values = np.sin(40 * sky.icrs.ra.rad) * np.cos(30 * sky.icrs.dec.rad)
         written = SkyMap(1024, pixels, values, "galactic" if frame == "galactic" else "equatorial")
         write_map(written, files.folder / f"{frame}.fits", simulated=True)
-        kappa = {"file": f"{frame}.fits", "filter": {"apply": False, "lmax": 256}}
+        kappa = {"file": f"{frame}.fits", "filter": {"apply": False, "ell_max": 256}}
         return files.two_point(kappa=kappa, statistics="galaxy_cmbkappa", bin_slop=0.2)
 
     equatorial, galactic = measure("icrs"), measure("galactic")
@@ -169,7 +169,7 @@ def test_a_galactic_kappa_map_gives_the_equatorial_vector(files):
 
 
 def test_the_filter_scales_each_multipole_and_is_stored(files):
-    options = {"apply": True, "fwhm_arcmin": 300, "lmin": 8, "lmax": 40}
+    options = {"apply": True, "fwhm_arcmin": 300, "ell_min": 8, "ell_max": 40}
     beam = kappa_filter(Filter(**options)).beam
     ra, dec = np.radians(hp.pix2ang(64, np.arange(12 * 64**2), lonlat=True))
     modes = {ell: np.cos(dec) ** ell * np.cos(ell * ra) for ell in (3, 20, 50)}
