@@ -22,5 +22,7 @@ def with_covariance(vector: DataVector, matrix: Array, kind: str, **labels: Any)
     extras = dict(vector.extras)
     if vector.metadata.get("covariance") == "jackknife" and vector.covariance is not None:
         extras["jackknife_covariance"] = vector.covariance
+    if vector.covariance is not None and "covariance" in str(kept.get("description")).lower():
+        kept["description"] += f" That covariance has since been replaced by: {kind}."
     metadata = kept | {"covariance": kind} | labels
     return replace(vector, covariance=matrix, metadata=metadata, extras=extras)

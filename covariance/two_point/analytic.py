@@ -125,7 +125,7 @@ def _filtered_noise(kappa: KappaMap, beam: Array) -> Array:
         # Reconstructions start at l = 2, and a filter that passes the dipole gets that noise.
         first, last = ell[beam != 0][[0, -1]]
         nodes, values = read_spectrum(kappa.noise, (max(first, 2), last), "the noise power")
-        noise = np.exp(np.interp(np.log(ell), np.log(nodes), np.log(values)))
+        noise = np.exp(np.interp(np.log(ell), np.log(nodes.clip(1)), np.log(values)))
     else:
         noise = kappa.noise
     return noise * beam**2 * (ell * (ell + 1) / 4 if kappa.noise_of == "deflection" else 1)

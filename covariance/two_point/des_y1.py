@@ -23,6 +23,7 @@ from lensplit.formats.rows import Row
 from lensplit.formats.text_table import read_numbers
 from lensplit.formats.vector import DataVector, KappaFilter
 from lensplit.gaussian import Gaussian, resamplings
+from lensplit.physics.two_point import TwoPointModel
 from measurement.results import angular_rows
 from measurement.settings import Angles
 
@@ -192,7 +193,7 @@ def simulated_5x2pt(*, halo_model: bool = True) -> tuple[DataVector, AnalyticCov
         f"map with white noise of {SIMULATED_KAPPA.noise:g} sr. Covariance: analytic"
         + ("." if halo_model else ", with Gaussian terms only."),
     }
-    vector = replace(vector, values=fields.predict(vector), metadata=metadata)
+    vector = replace(vector, values=fields.predict(TwoPointModel(vector)), metadata=metadata)
     changes = {"params": SIMULATED_TRUTH, "kappa": SIMULATED_KAPPA, "halo_model": halo_model}
     covariance = analytic_covariance(vector, DES_Y1.model_copy(update=changes))
     # Single precision halves the file, and changes no chi-squared by more than 1e-5 of itself.

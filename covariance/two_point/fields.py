@@ -71,8 +71,7 @@ class Fields:
         spectra[-1, -1] = multipoles.unfold(reduced, ell)
         return spectra
 
-    def predict(self, vector: DataVector) -> Array:
-        """Return the likelihood's model of a vector with the same redshift bins."""
-        model = TwoPointModel(vector)
+    def predict(self, model: TwoPointModel) -> Array:
+        """Evaluate the likelihood's model of a vector with the same redshift bins."""
         terms = model.terms(model.cosmology(self.matter), self._shifts, self.params["eta_IA"])
         return model.combine(terms, self._numbered("b"), self._numbered("m"), self.params["A_IA"])

@@ -10,8 +10,9 @@ import numpy as np
 from lensplit.arrays import Array, Indices
 from lensplit.errors import InputError
 from lensplit.formats.rows import TWO_POINT, Row
-from lensplit.formats.vector import DataVector, refuse_oversized
+from lensplit.formats.vector import DataVector
 
+MAX_ROWS = 10_000  # each of the five terms then takes 0.8 GB
 MAX_ANNULI = 1200  # 200 angular bins for each of the six statistics
 MAX_FIELDS = 64
 SMALLEST_ANGLE_ARCMIN = 0.1
@@ -45,8 +46,8 @@ class Layout:
             members[row.statistic, (a, b)].append((index, place))
         self.blocks = [Block(*key, *np.transpose(pairs)) for key, pairs in members.items()]
         self.annuli = tuple(Row(name, (1, 1), high, low, high) for name, low, high in places)
-        refuse_oversized(self.size, vector.origin)
         for count, limit, what in (
+            (self.size, MAX_ROWS, "rows"),
             (len(places), MAX_ANNULI, "distinct angular bins over its statistics"),
             (self.cmb, MAX_FIELDS, "redshift bins"),
         ):

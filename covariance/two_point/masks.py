@@ -92,7 +92,7 @@ class MaskedSky:
                 f"The CMB filter runs to l = {lmax}, and realisations stop at "
                 f"{MAX_SIMULATED_MULTIPOLE}; remove `kappa.realisations` to use pair counts."
             )
-        nside = max(2 ** math.ceil(math.log2(lmax / 2)), 64)
+        nside = max(2 ** math.ceil(math.log2(lmax / 2)), 32)
         galaxies, kappa = (_Pixels(m, nside, lmax) for m in (self._mask, self._kappa_mask))
         of_shear = np.array([row.statistic == "shear_cmbkappa" for row in layout.annuli])
         scalar, tensor = _filters(layout, lmax)

@@ -25,7 +25,7 @@ class KappaMap(Options):
     """A CMB lensing map. ``noise`` is its spectrum before the filter: a number, or a table."""
 
     nside: int = Field(ge=16, le=16384)
-    noise: Annotated[PositiveFloat | RelativePath, Field(union_mode="left_to_right")]
+    noise: Annotated[float | RelativePath, Field(union_mode="left_to_right")]
     noise_of: Literal["convergence", "deflection"] = "convergence"
     filter: BeamFilter | None = None
     mask: Map | None = None
@@ -34,8 +34,8 @@ class KappaMap(Options):
 
     @model_validator(mode="after")
     def _plausible(self) -> Self:
-        if not isinstance(self.noise, Path) and self.noise > 1e-3:
-            raise ValueError("`noise` is a power in steradians, such as 3e-7 for Planck")
+        if not isinstance(self.noise, Path) and not 0 < self.noise < 1e-3:
+            raise ValueError("`noise` is a positive power in steradians, such as 3e-7 for Planck")
         return self
 
 

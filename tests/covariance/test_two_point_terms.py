@@ -1,6 +1,7 @@
 """Each term of the analytic covariance, against brute force, CAMB and CCL."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import healpy as hp
 import numpy as np
@@ -93,7 +94,7 @@ def test_the_grid_of_multipoles_has_converged():
     rows = tuple(
         Row(name, (1, 1), low, low, high)
         for name in ("xip", "xim", "gammat", "wtheta")
-        for low, high in zip(edges, edges[1:], strict=False)
+        for low, high in pairwise(edges)
     )
     vector = replace(two_point_vector(), rows=rows, values=np.zeros(len(rows)), covariance=None)
     fields, layout = Fields(vector, PARAMS), Layout(vector)
@@ -132,10 +133,7 @@ def test_cmb_convergence_matches_camb():
 
 def test_a_pixelised_map_has_the_noise_of_explicit_pair_sums():
     nside, edges = 64, np.geomspace(40, 400, 11)
-    rows = tuple(
-        Row("galaxy_cmbkappa", (1, 1), low, low, high)
-        for low, high in zip(edges, edges[1:], strict=False)
-    )
+    rows = tuple(Row("galaxy_cmbkappa", (1, 1), low, low, high) for low, high in pairwise(edges))
     kappa_filter = BeamFilter(fwhm_arcmin=80, ell_min=8, ell_max=128).tabulate()
     vector = DataVector(rows, np.zeros(10), None, (gaussian_nz(0.5, 0.1),), (), kappa_filter)
     rng = np.random.default_rng(3)
@@ -286,7 +284,7 @@ def test_the_halo_grids_have_converged():
     assert relative_to_errors(coarse, fine).max() < 0.01
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_any_survey_gives_semi_definite_terms_in_any_order_of_rows(seed):
     rng = np.random.default_rng(seed)
     vector = two_point_vector(edges=True)

@@ -1,0 +1,163 @@
+"""Time the analytic two-point covariance, and compare it with DES Y1's official one.
+
+Also fits the amplitude of the real cross-correlations. Times are CPU times on one thread.
+"""
+
+import time
+from dataclasses import replace
+from itertools import combinations_with_replacement, product
+from pathlib import Path
+
+import click
+import numpy as np
+import yaml
+from scipy.stats import chi2
+from threadpoolctl import threadpool_limits
+
+from covariance.two_point.analytic import analytic_covariance
+from covariance.two_point.des_y1 import DES_Y1, SIMULATED_KAPPA, simulated_5x2pt
+from covariance.two_point.fields import Fields
+from covariance.two_point.settings import Survey
+from lensplit import surveys
+from lensplit.arrays import Array
+from lensplit.formats.cuts import select_two_point
+from lensplit.formats.reader import read_vector
+from lensplit.formats.rows import STATISTICS, TWO_POINT
+from lensplit.formats.vector import DataVector
+from lensplit.gaussian import Gaussian
+from lensplit.physics.two_point import TwoPointModel
+from measurement.results import angular_rows
+
+YAML = Path(__file__).parent.parent / "yaml"
+CROSS = ["galaxy_cmbkappa", "shear_cmbkappa"]
+
+
+def error_ratios(official: DataVector, ours: Array) -> dict[str, Array]:
+    """Return our errors over the official ones, by statistic."""
+    assert official.covariance is not None
+    ratios = np.sqrt(np.diag(ours) / np.diag(official.covariance))
+    statistics = np.array([row.statistic for row in official.rows])
+    return {name: ratios[statistics == name] for name in official.statistics}
+
+
+def fisher_errors(vector: DataVector, covariances: list[Array]) -> Array:
+    """Return the errors on S8 and Omega_m under each covariance, with the priors of Table 1.
+
+    A flat prior enters as a Gaussian of the same variance.
+    """
+    priors = {}
+    for part in ("cosmology", "des"):
+        priors |= yaml.safe_load((YAML / "priors" / f"two_point_{part}.yaml").read_text())
+    priors = {name: entry["prior"] for name, entry in priors.items() if "prior" in entry}
+    two_point = TwoPointModel(vector)
+
+    def observables(name: str, step: float) -> Array:
+        fields = Fields(vector, DES_Y1.params | {name: DES_Y1.params.get(name, 0) + step})
+        omegam, sigma8 = fields.params["omegam"], fields.params["sigma8"]
+        return np.append([sigma8 * (omegam / 0.3) ** 0.5, omegam], fields.predict(two_point))
+
+    slopes = []  # per prior width
+    for name, prior in priors.items():
+        width = prior.get("scale") or (prior["max"] - prior["min"]) / 12**0.5
+        slopes.append((observables(name, width / 50) - observables(name, -width / 50)) * 25)
+    derived, model = np.split(np.transpose(slopes), [2])
+    errors = []
+    for covariance in covariances:
+        gaussian = Gaussian(replace(vector, covariance=covariance))
+        whitened = np.array([gaussian.whiten(slope) for slope in model.T])
+        fisher = whitened @ whitened.T + np.eye(len(priors))
+        errors.append(np.sqrt(np.diag(derived @ np.linalg.solve(fisher, derived.T))))
+    return np.array(errors)
+
+
+def amplitude_fit(vector: DataVector) -> dict[str, float]:
+    """Compare rows with the model at the parameters that fit the 3x2pt data."""
+    gaussian = Gaussian(vector)
+    data = gaussian.whiten(vector.values)
+    model = gaussian.whiten(Fields(vector, DES_Y1.params).predict(TwoPointModel(vector)))
+    misfit, norm = np.sum((data - model) ** 2), np.linalg.norm(model)
+    return {
+        "rows": len(data),
+        "chi2": misfit,
+        "p": chi2.sf(misfit, len(data)),
+        "S/N": data @ model / norm,
+        "amplitude": data @ model / norm**2,
+        "error": 1 / norm,
+    }
+
+
+def lsst_like(bundled: DataVector) -> tuple[DataVector, Survey]:
+    """Return all six statistics for 10 lens and 10 source bins."""
+    edges, bins = np.geomspace(2.5, 250, 21), range(1, 11)
+    pairs = {
+        ("src", "src"): list(combinations_with_replacement(bins, 2)),
+        ("lens", "src"): list(product(bins, bins)),
+        ("lens", "lens"): [(i, i) for i in bins],
+    }
+    rows = tuple(
+        row
+        for name in TWO_POINT
+        for pair in pairs.get(STATISTICS[name].roles) or [(i, 1) for i in bins]
+        for row in angular_rows(name, pair, edges)
+    )
+    lenses = tuple(surveys.red_galaxies(0.1 * i + 0.1, 0.1 * i + 0.2) for i in bins)
+    sources = tuple(surveys.sources(0.18 * i + 0.1, 0.1 + 0.01 * i) for i in bins)
+    survey = Survey(
+        area_deg2=14_300,
+        lens_density_arcmin2=[4.8] * 10,
+        source_density_arcmin2=[2.7] * 10,
+        sigma_e=[0.26],
+        kappa=SIMULATED_KAPPA,
+        params={f"b{i}": 1 + 0.07 * i for i in bins},
+    )
+    vector = DataVector(rows, np.zeros(len(rows)), None, lenses, sources, bundled.kappa_filter)
+    return vector, survey
+
+
+def report_times() -> None:
+    """Time the Gaussian terms alone and all terms, and check that each sum can be inverted."""
+    bundled, covariance = simulated_5x2pt(halo_model=False)
+    cases = (bundled, covariance.survey), lsst_like(bundled)
+    for (vector, survey), halo_model in product(cases, (False, True)):
+        start = time.process_time()
+        result = analytic_covariance(vector, survey.model_copy(update={"halo_model": halo_model}))
+        seconds = time.process_time() - start
+        Gaussian(result.attached_to(vector))
+        click.echo(f"{len(vector.rows)} rows, halo model {halo_model}: {seconds:.1f} s")
+        del result
+
+
+@click.command()
+@click.argument("data_file", type=click.Path(exists=True, path_type=Path))
+@click.option("--mask", type=click.Path(exists=True), help="Also compare with this footprint.")
+@click.option("--times/--no-times", default=True)
+def main(data_file: Path, mask: str | None, times: bool) -> None:
+    """DATA_FILE is the output of ``lensplit-covariance des-y1-planck``."""
+    joint = read_vector(data_file)
+    official = select_two_point(joint, [name for name in TWO_POINT if name not in CROSS])
+    assert official.covariance is not None
+    variants = {"all terms": {}, "Gaussian": {"halo_model": False}}
+    variants |= {"all terms, with the mask": {"mask": mask, "area_deg2": None}} if mask else {}
+    ours = [
+        analytic_covariance(official, Survey(**DES_Y1.model_dump() | changes)).total
+        for changes in variants.values()
+    ]
+    reference, *errors = fisher_errors(official, [official.covariance, *ours])
+    click.echo(f"Official errors on S8 and Omega_m: {reference.round(4)}")
+    for label, matrix, error in zip(variants, ours, errors, strict=True):
+        click.echo(f"{label}: over the official errors {(error / reference).round(3)}")
+        for name, ratios in error_ratios(official, matrix).items():
+            click.echo(f"  {name}: min, median, max {np.quantile(ratios, [0, 0.5, 1]).round(3)}")
+
+    cuts = yaml.safe_load((YAML / "shared" / "des_y1_cuts.yaml").read_text())
+    selections = [(names, cuts) for names in (CROSS[:1], CROSS[1:], CROSS, joint.statistics)]
+    for names, cut in (*selections, (CROSS, None)):
+        fit = amplitude_fit(select_two_point(joint, names, cut))
+        click.echo(f"{' + '.join(names)}: " + ", ".join(f"{k} {v:.4g}" for k, v in fit.items()))
+    if times:
+        report_times()
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        main()
