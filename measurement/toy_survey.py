@@ -40,7 +40,7 @@ def toy_survey(
     density = np.exp(0.4 * gaussian / gaussian.std())
     density /= density.mean()
     alm = transform.to_alm(density - 1) * hp.nside2pixarea(nside)
-    unit_shear = replace(mask, values=transform.to_values(np.concatenate([alm, 0 * alm])))
+    unit_shear = replace(mask, values=transform.to_shear(alm))
 
     z = np.arange(0.005, 2, 0.01)
     n_tracers = int(tracers_per_deg2 * fractions.sum() * mask.pixel_area_deg2)
@@ -58,5 +58,5 @@ def toy_survey(
         LensBin(tracers, Nz(z, np.exp(-0.5 * ((z - 0.33) / 0.06) ** 2))),
         sources,
         replace(mask, values=kappa),
-        {"lmax": lmax},
+        {"ell_max": lmax},
     )

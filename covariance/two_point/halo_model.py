@@ -17,7 +17,7 @@ from lensplit.errors import InputError
 from lensplit.formats.vector import DataVector
 from lensplit.physics.background import LN_ONE_PLUS_Z, Z_NODES
 from lensplit.physics.limber import Slices
-from lensplit.physics.two_point import _fold_transforms
+from lensplit.physics.two_point import fold_transforms
 from lensplit.physics.wavenumbers import LN_X, sample_table
 
 
@@ -44,7 +44,7 @@ class HaloTerms:
         annuli = replace(
             vector, rows=layout.annuli, values=np.zeros(len(layout.annuli)), covariance=None
         )
-        self._multipoles, self._weights = _fold_transforms(annuli)
+        self._multipoles, self._weights = fold_transforms(annuli)
         self._k = np.exp(LN_X) / fields.matter.length
         n_z = self._slices.n_table_rows
         self._a = 1 / (1 + Z_NODES[:n_z][::-1])

@@ -75,7 +75,7 @@ class TwoPointModel:
         for index, row in enumerate(vector.rows):
             blocks[row.statistic, row.bins].append(index)
         self._index_products([vector.rows[members[0]] for members in blocks.values()])
-        self._multipoles, weights = _fold_transforms(vector)
+        self._multipoles, weights = fold_transforms(vector)
         width = max(map(len, blocks.values()))
         self._transforms = np.zeros((len(blocks), weights.shape[1], width))
         self._place = np.empty((3, len(vector.rows)), dtype=np.intp)
@@ -148,7 +148,7 @@ class TwoPointModel:
         return first * second * (np.array([1.0, a_ia, a_ia * a_ia]) @ terms)
 
 
-def _fold_transforms(vector: DataVector) -> tuple[Multipoles, Array]:
+def fold_transforms(vector: DataVector) -> tuple[Multipoles, Array]:
     """Return the multipole nodes, and each row's weights on them, shape (n_row, n_node)."""
     filtered = [row.statistic.endswith("cmbkappa") for row in vector.rows]
     beam = filter_at_integers(vector) if any(filtered) else np.empty(0)

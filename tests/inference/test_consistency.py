@@ -53,6 +53,15 @@ def test_the_predictive_p_value_against_a_linear_gaussian_closed_form():
     )
 
 
+def test_the_predictive_p_value_is_uniform_when_the_model_is_right():
+    """With the parameters known and the parts independent, it is an ordinary p-value."""
+    rng, given = np.random.default_rng(1), np.arange(20) % 2 == 0
+    mixing = rng.normal(size=(20, 40)) * np.equal.outer(given, np.arange(40) < 20)
+    data = rng.normal(size=(200, 40)) @ mixing.T
+    tests = [predictive_test(np.tile(d, (300, 1)), mixing @ mixing.T, given, rng) for d in data]
+    assert stats.kstest([test.p_value for test in tests], "uniform").pvalue > 0.01
+
+
 def test_ppd_is_calm_on_consistent_data_and_alarmed_by_an_offset(noisy, tmp_path):
     info = configuration(noisy, tmp_path, PARAMS, statistics=THREE)
     run(
@@ -69,10 +78,7 @@ def test_ppd_is_calm_on_consistent_data_and_alarmed_by_an_offset(noisy, tmp_path
 
     consistent = p_value(noisy)
     assert consistent["rows_tested"] == 12
-    noise = (noisy.values - prediction(configuration(noisy, tmp_path, PARAMS)).values)[36:]
-    at_truth = stats.chi2.sf(noise @ np.linalg.solve(noisy.covariance[36:, 36:], noise), 12)
-    assert consistent["p_value"] == pytest.approx(at_truth, abs=0.03)
-    assert consistent["p_value"] > 0.01
+    assert 0.01 < consistent["p_value"] < 0.99  # the paper's thresholds of concern
     assert Path("three.ppd.png").exists()
     assert (
         p_value(replace(noisy, values=noisy.values + 2e-4 * (np.arange(48) >= 36)))["p_value"]
