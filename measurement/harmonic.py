@@ -34,6 +34,12 @@ def annulus_filters(edges_arcmin: Array, lmax: int) -> tuple[Array, Array]:
     return -2 * np.pi * np.diff(scalar, axis=0), -2 * np.pi * np.diff(tensor, axis=0)
 
 
+def shear_per_convergence(lmax: int) -> Array:
+    """Return the ratio of a shear's E coefficients to those of its convergence, from l = 0."""
+    ell = np.arange(lmax + 1.0)
+    return np.sqrt(np.maximum((ell + 2) * (ell - 1), 0) / np.maximum(ell * (ell + 1), 1))
+
+
 def _components(values: Array) -> tuple[Array, int]:
     """Return the real maps that ducc transforms, and their spin."""
     if np.iscomplexobj(values):
@@ -59,8 +65,24 @@ def catalogue_alm(ra: Array, dec: Array, values: Array, lmax: int, *, threads: i
     return alm
 
 
+def shear_at(e_alm: Array, ra: Array, dec: Array) -> Array:
+    """Evaluate the shear of E coefficients, shape (1, n_alm), at positions [deg]."""
+    first, second = ducc0.sht.synthesis_general(
+        alm=e_alm.astype(np.complex64, copy=False),
+        spin=2,
+        mode="GRAD_ONLY",
+        lmax=hp.Alm.getlmax(e_alm.size),
+        loc=np.column_stack(angles(ra, dec)),
+        epsilon=_NUFFT_ACCURACY,
+    )
+    return 1j * second - first
+
+
 class PixelTransform:
-    """Transforms of values at some RING ``pixels``, on only the rings that hold them."""
+    """Transforms of values at some RING ``pixels``, on only the rings that hold them.
+
+    Coefficients with m past ``mmax`` vanish on those rings, and are skipped.
+    """
 
     def __init__(self, nside: int, pixels: Indices, lmax: int, *, threads: int = 1) -> None:
         rings = healpix_rings(nside)
@@ -69,7 +91,13 @@ class PixelTransform:
         starts = np.cumsum(sizes) - sizes
         self._places = pixels - rings.start[used][ring] + starts[ring]
         self._size = sizes.sum()
+        # The margin is the one that ducc applies to each ring.
+        self.mmax = min(
+            lmax, int(lmax * np.sin(rings.theta[used]).max() + max(100, lmax / 100)) + 3
+        )
+        self._n_alm = hp.Alm.getsize(lmax)
         self._geometry = {
+            "mmax": self.mmax,
             "theta": rings.theta[used],
             "nphi": sizes.astype(np.uint64),
             "phi0": rings.phi0[used],
@@ -79,18 +107,26 @@ class PixelTransform:
         }
 
     def to_alm(self, values: Array) -> Array:
-        """Transform real values to shape (1, n_alm), or complex shears to (2, n_alm)."""
+        """Transform real values, or complex shears to their E coefficients: shape (1, n_alm)."""
         components, spin = _components(values)
         band = np.zeros((len(components), self._size), dtype=np.float32)
         band[:, self._places] = components
-        return ducc0.sht.adjoint_synthesis(map=band, spin=spin, **self._geometry)
+        alm = np.zeros((1, self._n_alm), dtype=np.complex64)
+        mode = "GRAD_ONLY" if spin else "STANDARD"
+        return ducc0.sht.adjoint_synthesis(
+            map=band, alm=alm, spin=spin, mode=mode, **self._geometry
+        )
 
     def to_values(self, alm: Array) -> Array:
-        """Evaluate a scalar field of shape (1, n_alm), or a shear field (E, B), at the pixels."""
-        spin = 2 * (len(alm) - 1)
+        """Evaluate a scalar field of shape (1, n_alm) at the pixels."""
         alm = alm.astype(np.complex64, copy=False)
-        band = ducc0.sht.synthesis(alm=alm, spin=spin, **self._geometry)[:, self._places]
-        return 1j * band[1] - band[0] if spin else band[0]
+        return ducc0.sht.synthesis(alm=alm, spin=0, **self._geometry)[0].take(self._places)
+
+    def to_shear(self, e_alm: Array) -> Array:
+        """Evaluate the shear of E coefficients, shape (1, n_alm), at the pixels."""
+        alm = e_alm.astype(np.complex64, copy=False)
+        band = ducc0.sht.synthesis(alm=alm, spin=2, mode="GRAD_ONLY", **self._geometry)
+        return 1j * band[1].take(self._places) - band[0].take(self._places)
 
 
 def cross_power(first: Array, second: Array, lmax: int) -> Array:

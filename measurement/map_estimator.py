@@ -9,7 +9,13 @@ import numpy as np
 from lensplit.arrays import Array, Indices
 from lensplit.errors import InputError
 from measurement.density_split import quantile_contrast
-from measurement.harmonic import PixelTransform, annulus_filters, catalogue_alm, cross_power
+from measurement.harmonic import (
+    PixelTransform,
+    annulus_filters,
+    catalogue_alm,
+    cross_power,
+    shear_per_convergence,
+)
 from measurement.results import split_rows
 from measurement.samples import Points
 from measurement.splitting import LinesOfSight, Split, split_by_density
@@ -44,20 +50,35 @@ class MapEstimator:
     ) -> None:
         self.lines, self.n_quantiles, self.lmax = lines, n_quantiles, lmax
         self.rows = split_rows(len(source_weights), n_quantiles, edges_arcmin)
-        self._keep = lines.keep_probability
+        # Rounding leaves few kinds of line, and each kind's binomial law is computed once.
+        self._keep, self._level = np.unique(lines.keep_probability.round(4), return_inverse=True)
         self._count_filters, self._shear_filters = annulus_filters(edges_arcmin, lmax)
         self._transform = PixelTransform(lines.nside, lines.pixels, lmax, threads=threads)
         self._all_lines = self._transform.to_alm(np.ones(len(lines.pixels)))
         self._sources = [_SourceLayout(weights, lmax, threads) for weights in source_weights]
-        self._weight_alm = np.concatenate([s.weighted_alm(np.ones(1)) for s in self._sources])
+        self._weight_alm = self._stacked([s.weighted_alm(np.ones(1)) for s in self._sources])
+
+    def _stacked(self, alms: list[Array]) -> Array:
+        """Stack the first row of each; a survey without sources has none."""
+        return np.reshape([alm[0] for alm in alms], (-1, hp.Alm.getsize(self.lmax)))
 
     def source_pixels(self, index: int) -> Indices:
         """Return the RING pixels in which a source bin, counted from 0, has weight."""
         return self._sources[index].pixels
 
+    def split(self, raw_counts: Indices) -> Split:
+        """Do as ``split_by_density``, with each chance of keeping a tracer rounded to 1e-4."""
+        kind = raw_counts * len(self._keep) + self._level
+        repeats = np.bincount(kind)
+        present = np.flatnonzero(repeats)
+        raw, level = np.divmod(present, len(self._keep))
+        split = split_by_density(raw, self._keep[level], self.n_quantiles, repeats[present])
+        place = np.cumsum(repeats > 0) - 1
+        return Split(split.p_count, split.weights.take(place[kind], axis=1))
+
     def quantiles(self, raw_counts: Indices) -> Quantiles:
         """Split by the counts from ``lines.count`` or ``lines.count_map``."""
-        split = split_by_density(raw_counts, self._keep, self.n_quantiles)
+        split = self.split(raw_counts)
         alm = np.concatenate([self._transform.to_alm(weights) for weights in split.weights[:-1]])
         # The weights of a line add up to one, which saves the last transform.
         alm = np.concatenate([alm, self._all_lines - alm.sum(axis=0)])
@@ -71,12 +92,11 @@ class MapEstimator:
         ``source_pixels``, or one value for each object of a catalogue.
         """
         pairs = zip(self._sources, shears, strict=True)
-        return np.array([source.weighted_alm(shear + 0j)[0] for source, shear in pairs])
+        return self._stacked([source.weighted_alm(shear + 0j) for source, shear in pairs])
 
     def transform_convergence(self, kappa_alm: Sequence[Array]) -> Array:
         """Do as ``transform_shears``, given each bin's convergence coefficients up to ``lmax``."""
-        ell = np.arange(self.lmax + 1.0)
-        factor = np.sqrt(np.maximum((ell + 2) * (ell - 1), 0) / np.maximum(ell * (ell + 1), 1))
+        factor = shear_per_convergence(self.lmax)
         pairs = zip(self._sources, kappa_alm, strict=True)
         return self.transform_shears([s.shear(hp.almxfl(alm, factor)) for s, alm in pairs])
 
@@ -116,4 +136,4 @@ class _SourceLayout:
     def shear(self, e_alm: Array) -> Array:
         if self._points is not None:
             raise InputError("A convergence needs source weights that are maps, not catalogues.")
-        return self._transform.to_values(np.array([e_alm, np.zeros_like(e_alm)]))
+        return self._transform.to_shear(e_alm[None])

@@ -28,13 +28,14 @@ def _increasing(values: list[float]) -> list[float]:
     return values
 
 
-def _require(condition: object, message: str) -> None:
+def require(condition: object, message: str) -> None:
+    """Refuse a block of options unless ``condition`` holds."""
     if not condition:
         raise ValueError(message)
 
 
-_OneOrMore = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
-_BareFile = BeforeValidator(
+OneOrMore = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
+BareFile = BeforeValidator(
     lambda given: {"file": given} if isinstance(given, str | Path) else given
 )
 _NumberFirst = Field(union_mode="left_to_right")
@@ -52,7 +53,7 @@ class MapFile(Options):
     ordering: Ordering | None = None
 
 
-Map = Annotated[MapFile, _BareFile]
+Map = Annotated[MapFile, BareFile]
 
 
 class MaskFile(MapFile):
@@ -83,12 +84,12 @@ class Redshifts(Options):
     """An n(z): a text table of z and one column for each bin, or a column of the catalogue."""
 
     file: RelativePath | None = None
-    columns: Annotated[list[Annotated[int, Field(ge=2)]], _OneOrMore] | None = None
+    columns: Annotated[list[Annotated[int, Field(ge=2)]], OneOrMore] | None = None
     column: str | None = None
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
-        _require(bool(self.file) != bool(self.column), "give either `file` or `column`")
+        require(bool(self.file) != bool(self.column), "give either `file` or `column`")
         return self
 
 
@@ -97,7 +98,7 @@ class Galaxies(Catalogue):
 
     z_range: Range | None = None
     z_edges: Edges | None = None
-    nz: Annotated[Redshifts, _BareFile] | None = None
+    nz: Annotated[Redshifts, BareFile] | None = None
 
     @property
     def edges(self) -> list[float] | None:
@@ -106,8 +107,8 @@ class Galaxies(Catalogue):
 
     @model_validator(mode="after")
     def _binning_is_possible(self) -> Self:
-        _require(not (self.z_range and self.z_edges), "give `z_range` or `z_edges`, not both")
-        _require(self.z or not self.edges, "name the redshift column `z` to bin by")
+        require(not (self.z_range and self.z_edges), "give `z_range` or `z_edges`, not both")
+        require(self.z or not self.edges, "name the redshift column `z` to bin by")
         return self
 
 
@@ -118,15 +119,15 @@ class Lenses(Galaxies):
 
     @model_validator(mode="after")
     def _has_redshifts(self) -> Self:
-        _require(self.z or self.nz, "name the redshift column `z`, or give `nz`")
-        _require(isinstance(self.z_error, str) or 0 <= self.z_error < 1, "`z_error` is from 0 to 1")
+        require(self.z or self.nz, "name the redshift column `z`, or give `nz`")
+        require(isinstance(self.z_error, str) or 0 <= self.z_error < 1, "`z_error` is from 0 to 1")
         return self
 
 
 class LensesWithRandoms(Lenses):
     """Tracers, and optionally their random points."""
 
-    randoms: Annotated[Catalogue, _BareFile] | None = None
+    randoms: Annotated[Catalogue, BareFile] | None = None
 
 
 class Metacalibration(Options):
@@ -177,20 +178,20 @@ class Shapes(Galaxies):
 
     @model_validator(mode="after")
     def _calibration_is_complete(self) -> Self:
-        _require(self.nz, "give `nz`: a text file of z and n(z), or {column: NAME}")
+        require(self.nz, "give `nz`: a text file of z and n(z), or {column: NAME}")
         if isinstance(method := self.calibration, Metacalibration):
             used = {
                 n.casefold() for n in (self.e1, self.e2, self.z, self.weight, *self.select) if n
             }
             for name in method.sheared:
-                _require(name.casefold() in used, f"`sheared` names {name}, which nothing uses")
-            _require(
+                require(name.casefold() in used, f"`sheared` names {name}, which nothing uses")
+            require(
                 (method.r11 and method.r22)
                 or all(self.sheared_name(e, "1p") != e for e in (self.e1, self.e2)),
                 "name `r11` and `r22`, or list both ellipticities under `sheared`",
             )
             cuts = [*self.select, *([self.z] if self.z and self.edges else [])]
-            _require(
+            require(
                 method.selection_response is not None
                 or not cuts
                 or any(self.sheared_name(name, "1p") != name for name in cuts),
@@ -198,9 +199,9 @@ class Shapes(Galaxies):
                 "`sheared`, or give `selection_response`",
             )
         if isinstance(method, Sdss):
-            _require(not (method.shape_error and self.weight), "give `weight` or `shape_error`")
+            require(not (method.shape_error and self.weight), "give `weight` or `shape_error`")
             n_bins = len(self.edges) - 1 if self.edges else 1
-            _require(
+            require(
                 len(method.relative_weights or [1]) == n_bins,
                 f"give {n_bins} `relative_weights`, one for each redshift bin",
             )
@@ -221,7 +222,7 @@ class Angles(Options):
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
-        _require(self.min_arcmin < self.max_arcmin, "`min_arcmin` must be below `max_arcmin`")
+        require(self.min_arcmin < self.max_arcmin, "`min_arcmin` must be below `max_arcmin`")
         return self
 
 
@@ -237,7 +238,7 @@ class Measurement(Options):
     """What both measurements take."""
 
     output: RelativePath
-    sources: Annotated[list[Shapes], _OneOrMore] = Field(default_factory=list)
+    sources: Annotated[list[Shapes], OneOrMore] = Field(default_factory=list)
     systematics: dict[str, Map] = Field(default_factory=dict)
     n_patches: int = Field(100, ge=2, le=2000)
     seed: NonNegativeInt = 0
@@ -249,9 +250,9 @@ class DensitySplitSettings(Measurement):
     """The configuration of ``lensplit-measure density-split``."""
 
     tracers: Lenses
-    mask: Annotated[ApertureMask, _BareFile]
+    mask: Annotated[ApertureMask, BareFile]
     aperture_arcmin: Annotated[
-        list[Annotated[float, Field(ge=2, le=300)]], Field(min_length=1), _OneOrMore
+        list[Annotated[float, Field(ge=2, le=300)]], Field(min_length=1), OneOrMore
     ] = Field(default_factory=lambda: [20.0])
     n_quantiles: int = Field(5, ge=2, le=50)
     nside: int = Field(1024, ge=16, le=2048)
@@ -268,10 +269,10 @@ class DensitySplitSettings(Measurement):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        _require(self.nside.bit_count() == 1, "`nside` must be a power of two")
-        _require(len(set(self.outputs)) == len(self.outputs), "list each aperture once")
-        _require(len(self.tracers.edges or []) <= 2, "tracers make one bin: give `z_range`")
-        _require(
+        require(self.nside.bit_count() == 1, "`nside` must be a power of two")
+        require(len(set(self.outputs)) == len(self.outputs), "list each aperture once")
+        require(len(self.tracers.edges or []) <= 2, "tracers make one bin: give `z_range`")
+        require(
             not self.tracers.weight,
             "counts are whole numbers, so tracers take no `weight`; give the map of systematics "
             "weights as `mask.weights`",
@@ -293,7 +294,7 @@ class Filter(Options):
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
-        _require(self.ell_min < self.ell_max, "`ell_min` must be below `ell_max`")
+        require(self.ell_min < self.ell_max, "`ell_min` must be below `ell_max`")
         return self
 
 
@@ -313,20 +314,20 @@ class Clusters(Catalogue):
     @model_validator(mode="after")
     def _has_a_size(self) -> Self:
         radius = self.radius_arcmin
-        _require(isinstance(radius, str) or radius > 0, "`radius_arcmin` must be positive")
+        require(isinstance(radius, str) or radius > 0, "`radius_arcmin` must be positive")
         return self
 
 
 class TwoPointSettings(Measurement):
     """The configuration of ``lensplit-measure two-point``."""
 
-    lenses: Annotated[list[LensesWithRandoms], _OneOrMore] = Field(default_factory=list)
-    mask: Annotated[MaskFile, _BareFile] | None = None
+    lenses: Annotated[list[LensesWithRandoms], OneOrMore] = Field(default_factory=list)
+    mask: Annotated[MaskFile, BareFile] | None = None
     kappa: Kappa | None = None
-    clusters: Annotated[list[Annotated[Clusters, _BareFile]], _OneOrMore] = Field(
+    clusters: Annotated[list[Annotated[Clusters, BareFile]], OneOrMore] = Field(
         default_factory=list
     )
-    statistics: Annotated[list[str], _OneOrMore] | None = None
+    statistics: Annotated[list[str], OneOrMore] | None = None
     angles: Angles = Angles()
     randoms_per_lens: Annotated[PositiveInt, Field(le=1000)] = 20
     bin_slop: float = Field(0.1, ge=0, le=2)
@@ -340,17 +341,17 @@ class TwoPointSettings(Measurement):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        _require(self.possible, "give `lenses` or `sources`")
+        require(self.possible, "give `lenses` or `sources`")
         for name in self.statistics or ():
-            _require(name in self.possible, f"these inputs give {self.possible}, not {name}")
+            require(name in self.possible, f"these inputs give {self.possible}, not {name}")
         for lenses in self.lenses:
-            _require(lenses.randoms or self.mask, "give a `mask`, or `randoms` for all lenses")
-            _require(
+            require(lenses.randoms or self.mask, "give a `mask`, or `randoms` for all lenses")
+            require(
                 not (self.mask and self.mask.weights and (lenses.weight or lenses.randoms)),
                 "`mask.weights` shapes the randoms that are drawn from the mask; it cannot be "
                 "combined with a lens `weight` or `randoms`",
             )
-        _require(
+        require(
             self.kappa or all(c.apply_to == "everything" for c in self.clusters),
             "clusters are cut from the kappa map; give one, or set `apply_to: everything`",
         )

@@ -124,12 +124,16 @@ class Split(NamedTuple):
         return quantile_counts(self.p_count, len(self.weights))
 
 
-def split_by_density(raw: Indices, keep: Array, n_quantiles: int = 5) -> Split:
+def split_by_density(
+    raw: Indices, keep: Array, n_quantiles: int = 5, repeats: Indices | int = 1
+) -> Split:
     """Split lines of sight by their ``raw`` counts, each thinned with the probability ``keep``.
 
-    The weights are the limit of infinitely many Bernoulli maskings, so they have no noise.
+    The weights are the limit of infinitely many Bernoulli maskings, so they have no noise. Each
+    entry stands for ``repeats`` lines.
     """
-    p_count = sum_by_count(raw, keep, np.ones((len(raw), 1)), raw.max() + 1)[:, 0] / len(raw)
+    lines_of_kind = np.broadcast_to(repeats, raw.shape)[:, None].astype(float)
+    p_count = sum_by_count(raw, keep, lines_of_kind, raw.max() + 1)[:, 0] / lines_of_kind.sum()
     shares = quantile_shares(p_count, n_quantiles)
     weights = np.empty((len(raw), n_quantiles))
     for lines, counts, law in _binomial_blocks(raw, keep):
