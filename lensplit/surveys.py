@@ -3,6 +3,7 @@
 Each n(z) is a smooth curve of our own, with about the mean and width of the real sample.
 """
 
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -32,7 +33,10 @@ def sources(mean: float, width: float) -> Nz:
 
 
 class SplitSurvey(NamedTuple):
-    """A density-split survey. ``sigma_e`` is the shape noise of one component."""
+    """A density-split survey. ``sigma_e`` is the shape noise of one component.
+
+    ``nuisances`` holds the true values in its simulated vector, under their Cobaya names.
+    """
 
     area_deg2: float
     mean_count: float
@@ -40,6 +44,7 @@ class SplitSurvey(NamedTuple):
     redshifts: tuple[tuple[float, float], ...]  # mean and width of each source bin
     sources_per_arcmin2: tuple[float, ...]
     sigma_e: float
+    nuisances: Mapping[str, float]
 
     def layout(self) -> DataVector:
         """Return the paper's rows from 20' up, with every quintile, and zeros for values."""
@@ -60,10 +65,26 @@ class SplitSurvey(NamedTuple):
         )
 
 
+# The nuisances are the centres of the priors in Gruen et al. (2018), Table 1.
 SPLIT_SURVEYS = {
     "des": SplitSurvey(
-        1321, 44.2, 0.2, ((0.526, 0.277), (0.744, 0.250), (0.967, 0.348)), (1.52, 1.59, 0.79), 0.279
+        1321,
+        44.2,
+        0.2,
+        ((0.526, 0.277), (0.744, 0.250), (0.967, 0.348)),
+        (1.52, 1.59, 0.79),
+        0.279,
+        {"dz_lens": 0.003, "dz_src1": -0.019, "dz_src2": 0.009, "dz_src3": -0.018}
+        | {"m1": 0.012, "m2": 0.012, "m3": 0.012, "b_src1": 1.0},
     ),
     # The paper states neither the area nor the source density of SDSS: both are our assumptions.
-    "sdss": SplitSurvey(7500, 49.5, 0.1, ((0.520, 0.145),), (0.8,), 0.32),
+    "sdss": SplitSurvey(
+        7500,
+        49.5,
+        0.1,
+        ((0.520, 0.145),),
+        (0.8,),
+        0.32,
+        {"dz_lens": 0.002, "dz_src1": -0.014, "b_src1": 1.0},
+    ),
 }

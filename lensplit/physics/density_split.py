@@ -178,6 +178,14 @@ class DensitySplitModel:
         covariance, third = sky.moments[:, :, 0] @ (kernel * sky.geometry.dchi)[:, sky.span].T
         return covariance / (sky.field.shift * sky.field.coupling(covariance, third))
 
+    def aperture_moments(self, cosmology: SplitCosmology) -> Array:
+        """Return each slice's <d_T^2> [Mpc] and <d_T^3> [Mpc^2], shape (2, n_z).
+
+        They are zero at redshifts that no tracer can reach.
+        """
+        moments = cosmology.moments[:, :, 0] @ self._spread.T
+        return np.pad(moments, ((0, 0), (0, len(self.sight.z) - len(self._spread))))
+
     def calibrate(self, signal: Array, m: Sequence[float]) -> Array:
         """Multiply the shear of each source bin by 1 + m."""
         return signal * np.array([*(1 + value for value in m), 1.0]).take(self._calibration)

@@ -1,0 +1,1 @@
+"""The covariance of density split statistics, from log-normal mocks."""

@@ -1,0 +1,110 @@
+"""The covariance of a set of mocks, and its tests: Gruen et al. (2018), IV.3 and Appendix D."""
+
+import json
+import logging
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from covariance.attach import with_covariance
+from covariance.report import KeptBack
+from covariance.split.recipe import Fiducial
+from covariance.split.run import make_mocks
+from covariance.split.settings import MockSettings
+from covariance.split.survey import load_survey
+from lensplit.arrays import Array
+from lensplit.formats.cuts import select_density_split
+from lensplit.formats.vector import DataVector
+from lensplit.gaussian import Gaussian, hartlap_factor
+from measurement.parallel import SERIAL, Team
+
+COUNT_FLOOR = 0.002  # the default of the likelihood
+
+log = logging.getLogger("lensplit.covariance")
+
+
+class Validation(NamedTuple):
+    """Chi-squared against the model, of the mocks kept back and of the mean of all mocks."""
+
+    kept_back: KeptBack
+    mean_chi2: float
+
+    def __str__(self) -> str:
+        chi2, dof = self.kept_back
+        text = f"The mean of the mocks has chi2 = {self.mean_chi2:.2f} for {dof} rows."
+        if len(chi2):
+            error = np.sqrt(2 * dof / len(chi2))
+            text += f" The {len(chi2)} kept back average {chi2.mean():.1f} +- {error:.1f}."
+        return text
+
+
+def mock_covariance(settings: MockSettings, team: Team = SERIAL) -> DataVector:
+    """Make the mocks that the folder lacks, and return the data with their covariance."""
+    survey = load_survey(settings, team)
+    vector, n_used = survey.vector, settings.n_mocks - settings.n_kept_back
+    if team.leads and n_used <= (n_fitted := len(select_density_split(vector).rows)) + 4:
+        log.warning(
+            "%d mocks are too few to fit %d rows; raise `n_mocks`, or cut rows in the likelihood.",
+            *(n_used, n_fitted),
+        )
+    fiducial = Fiducial(vector, settings.params)
+    store = make_mocks(settings, survey, team)
+    vector = attach_mocks(vector, store.load(settings.n_mocks), n_used, fiducial.predict())
+    vector.metadata["covariance_settings"] = json.dumps(store.description)
+    if not settings.survey:
+        return vector
+    nuisances = settings.survey.nuisances
+    vector.metadata.update(
+        simulated=True,
+        truth=json.dumps(fiducial.truth | nuisances),
+        description=f"Simulated: the model with no noise. Covariance: {n_used} log-normal mocks.",
+        area_deg2=settings.survey.area_deg2,
+    )
+    return replace(vector, values=fiducial.predict(**nuisances))
+
+
+def attach_mocks(vector: DataVector, mocks: Array, n_used: int, model: Array) -> DataVector:
+    """Attach the covariance of the first ``n_used`` mocks, which have shape (n_mocks, 2, n_row).
+
+    The two parts of each mock are added first: only then does the Hartlap factor hold.
+    """
+    whole = mocks.sum(axis=1)
+    vector = with_covariance(vector, _covariance(whole[:n_used]), "mocks", n_mocks=n_used)
+    vector.extras.update(
+        mock_cosmic_covariance=_covariance(mocks[:n_used, 0]),
+        mock_shape_covariance=_covariance(mocks[:n_used, 1]),
+        mock_mean=mocks[:, 0].mean(axis=0),
+        mock_model=model,
+        mocks_kept_back=whole[n_used:],
+    )
+    if n_used == len(mocks):
+        del vector.extras["mocks_kept_back"]  # a FITS table cannot hold an empty array
+    return vector
+
+
+def _covariance(samples: Array) -> Array:
+    return np.atleast_2d(np.cov(samples, rowvar=False))
+
+
+def parts(vector: DataVector) -> dict[str, Array]:
+    """Return the two parts of a covariance from mocks."""
+    return {
+        "shape noise": vector.extras["mock_shape_covariance"],
+        "cosmic variance and shot noise": vector.extras["mock_cosmic_covariance"],
+    }
+
+
+def validate(vector: DataVector, count_floor: float = COUNT_FLOOR) -> Validation | None:
+    """Test a covariance from mocks under the likelihood's default cuts, if the mocks are enough."""
+    fitted = select_density_split(vector)
+    size, n_mocks = len(fitted.rows), int(vector.metadata["n_mocks"])
+    if n_mocks <= size + 4:
+        return None
+    places = {row: index for index, row in enumerate(vector.rows)}
+    rows = [places[row] for row in fitted.rows]
+    floor = count_floor**2 * np.array([row.statistic == "split_counts" for row in fitted.rows])
+    gaussian = Gaussian(replace(fitted, values=vector.extras["mock_model"][rows]), floor)
+    mocks = [vector.extras["mock_mean"], *vector.extras.get("mocks_kept_back", ())]
+    chi2 = hartlap_factor(n_mocks, size) * np.array([gaussian.chi2(mock[rows]) for mock in mocks])
+    return Validation(KeptBack(chi2[1:], size), float(chi2[0]))

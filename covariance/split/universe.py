@@ -1,0 +1,52 @@
+"""The fields and tracers of a survey's mocks."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from covariance.split.fields import Fields, Sky
+from covariance.split.recipe import Fiducial
+from covariance.split.settings import Parameters
+from covariance.split.survey import MockSurvey, pixels_near
+from covariance.split.tracers import draw_tracers
+from lensplit.formats.cuts import split_settings
+from lensplit.physics.cylinders import top_hat
+from measurement.samples import Points
+from measurement.sphere import ARCMIN
+
+_MARGIN_DEG = 1.0  # the fields are log-normal this far beyond the mask, at least
+_STREAMS = ("sky", "shapes", "small scales", "fine sky", "catalogue")
+
+
+def stream(seed: int, index: int, use: str) -> np.random.Generator:
+    """Return random numbers that depend only on the seed, the mock and their use."""
+    key = (index, _STREAMS.index(use))
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
+
+
+class Universe:
+    """Draws fields up to ``lmax``, and tracers under the survey's mask."""
+
+    def __init__(self, survey: MockSurvey, params: Parameters, lmax: int) -> None:
+        self.survey, self.params = survey, params
+        self.recipe = Fiducial(survey.vector, params).recipe(lmax)
+        nside = survey._replace(lmax=lmax).nside
+        self.fields = Fields(self.recipe, nside, pixels_near(survey.coverage, nside, _MARGIN_DEG))
+
+    def draw(self, rng: np.random.Generator, *, uncorrelated: bool = True) -> tuple[Sky, Points]:
+        """Return fields and tracers. ``uncorrelated`` includes the Gaussian convergence."""
+        sky = self.fields.realise(self.fields.white_noise(rng, uncorrelated=uncorrelated))
+        return sky, self.tracers(sky, rng)
+
+    def tracers(self, sky: Sky, rng: np.random.Generator) -> Points:
+        """Populate the fields."""
+        survey, p, contrast = self.survey, self.params, sky.contrast.values
+        density = survey.tracers_per_deg2 * np.maximum(1 + p.b * contrast, 0)
+        alpha = None
+        if p.alpha0 != 1 or p.alpha1:
+            radius = np.array([split_settings(survey.vector)[0] * ARCMIN])
+            window = np.append(1, top_hat(radius, self.fields.lmax)[0])
+            excess = p.alpha0 - 1 + p.alpha1 * self.fields.smoothed(contrast, window)
+            # The model's alpha is that after Bernoulli masking, which dilutes the excess.
+            alpha = 1 + np.maximum(excess, 0) / (1 - survey.max_masked_fraction)
+        return draw_tracers(replace(sky.contrast, values=density), survey.coverage, rng, alpha)
