@@ -109,9 +109,7 @@ def planck_lensing(chain: str, count: int, data_2015: str, packages_path: str) -
         loglike = cobaya_2015.log_likelihood(fixed_cmb_spectra(2048) | {"pp": lensing})
         differences.append((new, chi2(old, run, index) + 2 * loglike))
     for release, values in zip((2018, 2015), np.transpose(differences), strict=True):
-        click.echo(
-            f"{release}: chi2 differs by {values.mean():+.3f} on average, {abs(values).max():.3f} at most"
-        )
+        click.echo(f"{release}: chi2 differs by {abs(values).max():.3f} at most")
 
 
 if __name__ == "__main__":

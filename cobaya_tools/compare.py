@@ -8,10 +8,12 @@ import numpy as np
 import yaml
 
 from cobaya_tools.chains import Chain, Run
+from cobaya_tools.forecast import Conditional, chi_squared
 from lensplit.errors import InputError
 
 # Jeffreys (1961): the least |log10| of the odds for each word.
 _JEFFREYS = ((2.0, "decisive"), (1.5, "very strong"), (1.0, "strong"), (0.5, "substantial"))
+_LEAST_EFFECTIVE_DRAWS = 50
 
 
 class Evidence(NamedTuple):
@@ -43,16 +45,20 @@ def jeffreys(log10_odds: float) -> str:
     return f"{word} {'for' if log10_odds > 0 else 'against'}" if word else "inconclusive"
 
 
+def _verdict(ln_odds: float, ln_normalisation: float, error: float) -> dict[str, Any]:
+    log10 = float(ln_odds + ln_normalisation) / math.log(10)
+    return {
+        "log10": log10,
+        "error": error / math.log(10),
+        "log10_unnormalised": float(ln_odds) / math.log(10),
+        "verdict": jeffreys(log10),
+    }
+
+
 def _odds(above: list[Run], below: list[Run]) -> dict[str, Any]:
     evidences = np.array([read_evidence(run) for run in above + below])
-    signs = np.repeat([1, -1], [len(above), len(below)]) / math.log(10)
-    sampled, _, constant = (signs @ evidences).tolist()
-    return {
-        "log10": sampled + constant,
-        "error": float(np.linalg.norm(signs * evidences[:, 1])),
-        "log10_unnormalised": sampled,
-        "verdict": jeffreys(sampled + constant),
-    }
+    ln_odds, _, constant = np.repeat([1, -1], [len(above), len(below)]) @ evidences
+    return _verdict(ln_odds, constant, math.hypot(*evidences[:, 1]))
 
 
 def bayes_factors(runs: list[Run]) -> list[dict[str, Any]]:
@@ -74,6 +80,27 @@ def evidence_ratio(joint: Run, parts: list[Run]) -> dict[str, Any]:
     if len(parts) < 2:
         raise InputError("The evidence ratio needs the joint run, and then a run of each part.")
     return {"run": joint.label} | _odds([joint], parts)
+
+
+def evidence_ratio_from_forecast(law: Conditional, rest: Run) -> dict[str, Any]:
+    """Return R with no evidence but that of the second part, as P(D2|D1)/P(D2).
+
+    P(D2|D1) is the mean of the conditional density over the posterior of the first part. That
+    converges quickly if the second part is the weaker.
+    """
+    ln_density = -chi_squared(law.scatter, law.residuals - law.expected) / 2
+    weights = np.exp(ln_density - ln_density.max())
+    effective = weights.sum() ** 2 / (weights @ weights)
+    if effective < _LEAST_EFFECTIVE_DRAWS:
+        raise InputError(
+            f"Only {effective:.0f} draws count, since {rest.root} moves the posterior too far; "
+            "swap the two parts, raise --draws, or find all three evidences."
+        )
+    evidence = read_evidence(rest)
+    ln_mean = ln_density.max() + math.log(weights.mean())
+    constant = -np.log(math.sqrt(2 * math.pi) * np.diag(law.scatter)).sum()
+    error = math.hypot(evidence.error, math.sqrt(1 / effective - 1 / len(weights)))
+    return _verdict(ln_mean - evidence.log_z, constant - evidence.log_normalisation, error)
 
 
 def volume_ratios(runs: list[Chain], names: list[str]) -> list[dict[str, Any]]:

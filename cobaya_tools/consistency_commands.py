@@ -20,6 +20,14 @@ from cobaya_tools.options import (
 from cobaya_tools.report import table, write_json
 from lensplit.command import overwrite_option
 
+_draws_option = click.option(
+    "--draws",
+    type=click.IntRange(100, 100_000),
+    default=5000,
+    show_default=True,
+    help="From the chain.",
+)
+
 
 @click.command()
 @click.argument("first", type=PREFIX)
@@ -32,6 +40,13 @@ from lensplit.command import overwrite_option
     help="bayes: the odds of each other model over the first. consistency: the evidence ratio R "
     "of the first, a joint run, and its parts. volume: each posterior's over the first's.",
 )
+@click.option(
+    "--joint",
+    type=EXISTING_FILE,
+    help="With consistency: the configuration of both parts, in place of a joint run. FIRST is "
+    "then any chain on one part, and the other a nested run on the weaker part.",
+)
+@_draws_option
 @params_option
 @burn_in_option
 @json_option
@@ -40,6 +55,8 @@ def compare(
     first: Path,
     others: tuple[Path, ...],
     kind: str,
+    joint: Path | None,
+    draws: int,
     params: list[str],
     burn_in: float,
     json_path: Path | None,
@@ -50,7 +67,20 @@ def compare(
     from cobaya_tools import compare as comparisons
     from cobaya_tools.chains import load_chain, load_run, varying
 
-    if kind == "volume":
+    if joint is not None:
+        if kind != "consistency" or len(others) != 1:
+            raise click.UsageError("--joint goes with --kind consistency, and two runs.")
+        from numpy.random import default_rng
+
+        from cobaya_tools.forecast import forecast
+
+        chain, rest = load_chain(first, burn_in), load_run(others[0])
+        comparisons.read_evidence(rest)
+        law, whole = forecast(chain, joint, draws, default_rng(0), rest)
+        click.echo("\n".join(whole.descriptions))
+        ratio = comparisons.evidence_ratio_from_forecast(law, rest)
+        rows = [{"run": f"{chain.label} + {rest.label}", **ratio}]
+    elif kind == "volume":
         chains = [load_chain(path, burn_in) for path in (first, *others)]
         shared = [n for n in chains[0].sampled if all(n in chain.sampled for chain in chains)]
         constrained = [n for n in shared if re.fullmatch(r"omegam|As|sigma8|b\d*|A_IA", n)]
@@ -74,7 +104,7 @@ def compare(
 @click.argument("chain", type=PREFIX)
 @click.argument("configuration", type=EXISTING_FILE)
 @click.option("-o", "--output", type=FILE, help="The figure. Default: <chain>.ppd.png.")
-@click.option("--draws", type=click.IntRange(100, 100_000), default=5000, show_default=True)
+@_draws_option
 @seed_option
 @burn_in_option
 @json_option
@@ -90,22 +120,27 @@ def ppd(
     overwrite: bool,
 ) -> None:
     """Test the rows of CONFIGURATION that CHAIN was not fitted to, given those that it was."""
+    from numpy.random import default_rng
+
     from cobaya_tools.chains import load_chain
-    from cobaya_tools.predictive import posterior_predictive, predictive_plot
+    from cobaya_tools.forecast import forecast
+    from cobaya_tools.predictive import predictive_plot, predictive_test
 
     run = load_chain(chain, burn_in)
     output = output or Path(f"{run.root}.ppd.png")
     refuse_outputs(output, json_path, overwrite=overwrite)
-    test = posterior_predictive(run, configuration, draws, seed)
+    rng = default_rng(seed)
+    law, joint = forecast(run, configuration, draws, rng)
+    test = predictive_test(law, rng)
     result = {
         "given": run.label,
         "rows_tested": test.n_rows,
         "draws": draws,
         "p_value": test.p_value,
     }
-    click.echo("\n".join([*(test.joint or run).descriptions, table([result])]))
+    click.echo("\n".join([*joint.descriptions, table([result])]))
     write_json(result, json_path, overwrite=overwrite)
-    predictive_plot(run, test, output, overwrite=overwrite)
+    predictive_plot(run, joint, test, output, overwrite=overwrite)
     click.echo(f"Wrote {output}.")
 
 

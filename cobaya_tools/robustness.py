@@ -71,7 +71,7 @@ def variants(
 def run_all(info: Info, others: dict[str, Info]) -> list[Path]:
     """Run the baseline and each variant beside it, resuming what exists; return their prefixes."""
     if not info.get("output"):
-        raise InputError("The configuration has no `output`; name one, such as chains/run.")
+        raise InputError("The configuration writes no `output`; name one, such as chains/run.")
     runs = [info] + [o | {"output": f"{info['output']}_robustness/{n}"} for n, o in others.items()]
     for other in runs[1:]:  # find every mistake before the first long run
         with models.build_model(other):

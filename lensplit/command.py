@@ -7,6 +7,7 @@ import click
 
 from lensplit.errors import InputError
 
+_SILENT = logging.NullHandler()
 overwrite_option = click.option("--overwrite", is_flag=True, help="Replace existing outputs.")
 
 
@@ -15,6 +16,8 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         """Run the chosen command."""
+        # With no handler at the root, importing GetDist adds one that repeats Cobaya's lines.
+        logging.root.addHandler(_SILENT)
         handler = logging.StreamHandler()
         logger = logging.getLogger("lensplit")
         logger.addHandler(handler)

@@ -4,13 +4,23 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from builders import COSMOLOGY, YAML, configuration, free, lensplit, prediction, two_point_vector
+from builders import (
+    COSMOLOGY,
+    YAML,
+    configuration,
+    free,
+    lensplit,
+    only_likelihood,
+    prediction,
+    two_point_vector,
+)
 from cobaya.model import get_model
 from cobaya.run import run
 from cobaya.yaml import yaml_dump
 from scipy import stats
 
 from cobaya_tools.best_fit import best_fit
+from cobaya_tools.forecast import Conditional
 from cobaya_tools.goodness import degrees_of_freedom
 from cobaya_tools.models import load_configuration, start_from_priors
 from cobaya_tools.predictive import predictive_test
@@ -44,7 +54,9 @@ def test_the_predictive_p_value_against_a_linear_gaussian_closed_form():
     rng, rho, data = np.random.default_rng(0), 0.7, np.array([2.2, 0.4])
     theta = rng.normal(data[1], 1, 200_000)
     covariance = np.array([[1, rho], [rho, 1]])
-    test = predictive_test(data - theta[:, None], covariance, np.array([False, True]), rng)
+    test = predictive_test(
+        Conditional.from_joint(data - theta[:, None], covariance, np.array([False, True])), rng
+    )
     x, weights = np.polynomial.hermite_e.hermegauss(150)
     observed = abs(data[0] - data[1] - x)
     law = stats.norm(-rho * x, np.sqrt(1 - rho**2))
@@ -58,7 +70,10 @@ def test_the_predictive_p_value_is_uniform_when_the_model_is_right():
     rng, given = np.random.default_rng(1), np.arange(20) % 2 == 0
     mixing = rng.normal(size=(20, 40)) * np.equal.outer(given, np.arange(40) < 20)
     data = rng.normal(size=(200, 40)) @ mixing.T
-    tests = [predictive_test(np.tile(d, (300, 1)), mixing @ mixing.T, given, rng) for d in data]
+    tests = [
+        predictive_test(Conditional.from_joint(np.tile(d, (300, 1)), mixing @ mixing.T, given), rng)
+        for d in data
+    ]
     assert stats.kstest([test.p_value for test in tests], "uniform").pvalue > 0.01
 
 
@@ -88,6 +103,36 @@ def test_ppd_is_calm_on_consistent_data_and_alarmed_by_an_offset(noisy, tmp_path
         p_value(replace(noisy, values=1.1 * noisy.values))
     with pytest.raises(AssertionError, match=r"differ in \['ns'\]"):
         p_value(noisy, PARAMS | {"ns": 1.0})
+
+
+def test_both_ways_to_the_evidence_ratio_against_a_closed_form(noisy, tmp_path):
+    """Both statistics are linear in b1, and their errors are correlated."""
+    params = PARAMS | {"b2": 1.7, "b1": {"prior": {"dist": "norm", "loc": 1.4, "scale": 0.3}}}
+    parts = {
+        "one": ["gammat"],
+        "other": ["galaxy_cmbkappa"],
+        "joint": ["gammat", "galaxy_cmbkappa"],
+    }
+    sampler = {"cobaya_tools.Nautilus": {"n_live": 200, "n_networks": 0, "n_eff": 2000, "seed": 1}}
+    ln_z = {}
+    for name, statistics in parts.items():
+        info = configuration(noisy, tmp_path, params, statistics=statistics)
+        Path(f"{name}.yaml").write_text(yaml_dump(info))
+        run(info | {"sampler": sampler, "output": name})
+        model = get_model(info)
+        mean = prediction(model, b1=1.4)
+        spread = prediction(model, b1=1.7).values - mean.values
+        data = only_likelihood(model).vector.values
+        ln_z[name] = stats.multivariate_normal.logpdf(
+            data, mean.values, mean.covariance + np.outer(spread, spread)
+        )
+    exact = (ln_z["joint"] - ln_z["one"] - ln_z["other"]) / np.log(10)
+    for arguments in (["joint", "one", "other"], ["one", "other", "--joint", "joint.yaml"]):
+        (row,) = result_of("compare", *arguments, "--kind", "consistency")
+        assert row["log10"] == pytest.approx(exact, abs=0.05)
+    assert "no Bayes factor" in lensplit("compare", "one", "other").output
+    overlap = lensplit("compare", "one", "joint", "--joint", "joint.yaml", "--kind", "consistency")
+    assert "share out" in overlap.output
 
 
 def test_ppd_of_one_part_of_a_density_split_vector():

@@ -1,0 +1,120 @@
+"""Validations of the evidence and of blinding that take too long for the tests."""
+
+import logging
+import math
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+from cobaya.run import run
+from cobaya.yaml import yaml_load_file
+from scipy.stats import multivariate_normal
+
+from cobaya_tools.chains import load_chain
+from cobaya_tools.models import load_configuration
+from lensplit.command import Commands
+from lensplit.formats.sacc_file import write_sacc
+from likelihoods.data_files import load
+
+YAML = Path(__file__).parent.parent / "yaml"
+packages_option = click.option("--packages-path", default="packages", show_default=True)
+
+
+@click.group(cls=Commands, help=__doc__)
+def main() -> None:
+    """Keep Cobaya quiet."""
+    logging.disable(logging.WARNING)
+
+
+def sample(info: dict[str, Any], output: str | None = None) -> dict[str, Any]:
+    """Run Nautilus at its defaults, and return its products and the CPU time."""
+    start = time.process_time()
+    sampler = {"cobaya_tools.Nautilus": {"seed": 1}}
+    products = run(info | {"sampler": sampler, "output": output}, resume=bool(output))[1].products()
+    return products | {"seconds": time.process_time() - start}
+
+
+def summary(result: dict[str, Any]) -> str:
+    """Describe one run."""
+    return "logZ {logZ:.3f} +- {logZstd:.3f}, {n_calls} calls, {seconds:.0f} s CPU".format(**result)
+
+
+@main.command()
+@click.argument("dimensions", nargs=-1, type=int, required=True)
+def closed_form(dimensions: tuple[int, ...]) -> None:
+    """Integrate a correlated Gaussian over priors of which half are flat and half normal."""
+    for size in dimensions:
+        rng = np.random.default_rng(size)
+        mixing, mean = rng.normal(size=(size, 2 * size)), rng.uniform(-1, 1, size)
+        covariance = 0.1 * mixing @ mixing.T / (2 * size)
+        n = size // 2
+        exact = multivariate_normal(mean[:n], covariance[:n, :n] + np.eye(n)).logpdf(np.zeros(n))
+        exact -= (size - n) * math.log(8)
+        priors = [{"dist": "norm", "loc": 0, "scale": 1}] * n + [{"min": -4, "max": 4}] * (size - n)
+        params = {f"x{i}": {"prior": prior} for i, prior in enumerate(priors)}
+        gaussian = {
+            "means": [mean.tolist()],
+            "covs": [covariance.tolist()],
+            "input_params": [*params],
+        }
+        result = sample({"likelihood": {"gaussian_mixture": gaussian}, "params": params})
+        click.echo(f"{size} dimensions: {summary(result)}; off by {result['logZ'] - exact:+.3f}")
+
+
+@main.command()
+@click.argument("configurations", nargs=-1, required=True)
+@packages_option
+def evidence(configurations: tuple[str, ...], packages_path: str) -> None:
+    """Run each configuration with Nautilus, as <output>_nested. It resumes."""
+    for path in configurations:
+        info = load_configuration(path) | {"packages_path": packages_path}
+        if "omnuh2" in info["params"]:
+            info["prior"] = yaml_load_file(str(YAML / "priors/emulated_only.yaml"))
+        click.echo(f"{path}: {summary(sample(info, info['output'] + '_nested'))}")
+
+
+@main.command()
+@click.option("--mocks", default=2, show_default=True)
+def larger_models(mocks: int) -> None:
+    """Find the Bayes factors of the larger count models on DES mocks with no stochasticity.
+
+    As in Appendix D of Gruen et al. (2018), the nuisance parameters are fixed at zero.
+    """
+    bundled = load("des_density_split.fits")
+    for index, values in enumerate(bundled.extras["mocks_kept_back"][:mocks]):
+        log_z = {}
+        with tempfile.TemporaryDirectory() as folder:
+            write_sacc(replace(bundled, values=values, extras={}), path := f"{folder}/mock.fits")
+            for name in ("des_b", "des_br", "des_alpha"):
+                info = load_configuration(YAML / f"{name}.yaml")
+                info["likelihood"]["likelihoods.DensitySplit"]["data_file"] = path
+                info["params"] = {
+                    key: prior
+                    for key, prior in info["params"].items()
+                    if not key.startswith(("dz", "m", "b_src"))
+                }
+                result = sample(info)
+                log_z[name] = result["logZ"] + result["log_normalisation"]
+        factors = [f"{name} {math.exp(log_z[name] - log_z['des_b']):.2f}" for name in [*log_z][1:]]
+        click.echo(f"mock {index}, over des_b: {', '.join(factors)}")
+
+
+@main.command()
+@click.argument("first")
+@click.argument("second")
+def same_posterior(first: str, second: str) -> None:
+    """Compare two chains, such as an open one and an unblinded one."""
+    one, other = (load_chain(path) for path in (first, second))
+    names = [*one.sampled, "S8"]
+    errors, widths = (np.sqrt(np.diag(chain.samples.cov(names))) for chain in (one, other))
+    shifts = (other.samples.mean(names) - one.samples.mean(names)) / errors
+    click.echo(f"Means differ by {abs(shifts).max():.3f} sigma at most, {shifts.std():.3f} rms.")
+    click.echo(f"Errors differ by {abs(widths / errors - 1).max():.1%} at most.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,114 @@
+"""What a chain on one part of the data says about the rest."""
+
+from typing import NamedTuple
+
+import numpy as np
+from cobaya.model import Model
+from scipy.linalg import block_diag, solve_triangular
+from tqdm import tqdm
+
+from cobaya_tools import models
+from cobaya_tools.chains import Chain, Run
+from lensplit.arrays import Array, Mask
+from lensplit.errors import InputError
+from likelihoods.gaussian import GaussianLikelihood
+
+
+class Conditional(NamedTuple):
+    """The Gaussian law of the unseen rows given the fitted ones (DES & SPT 2019, Eq. 23).
+
+    Residuals are data less model. Their expected value is S21 S11^-1 (D1 - mu1), and they and it
+    have shape (n_unseen, n_draw). The other two fields are Cholesky factors of covariances.
+    """
+
+    residuals: Array
+    expected: Array
+    scatter: Array  # about the expected value
+    marginal: Array  # about zero, were nothing given
+
+    @classmethod
+    def from_joint(cls, residuals: Array, covariance: Array, given: Mask) -> "Conditional":
+        """Split residuals of shape (n_draw, n_row)."""
+        order, n = np.argsort(~given, kind="stable"), int(given.sum())
+        residuals, covariance = residuals[:, order].T, covariance[np.ix_(order, order)]
+        # One factor holds both the regression on the given rows and the scatter about it.
+        factor = np.linalg.cholesky(covariance)
+        expected = factor[n:, :n] @ solve_triangular(factor[:n, :n], residuals[:n], lower=True)
+        return cls(residuals[n:], expected, factor[n:, n:], np.linalg.cholesky(covariance[n:, n:]))
+
+
+def chi_squared(factor: Array, residuals: Array) -> Array:
+    """Return that of each column, given the Cholesky factor of the covariance."""
+    return (solve_triangular(factor, residuals, lower=True) ** 2).sum(axis=0)
+
+
+def forecast(
+    run: Chain,
+    configuration: models.Configuration,
+    draws: int,
+    rng: np.random.Generator,
+    rest: Run | None = None,
+) -> tuple[Conditional, Run]:
+    """Predict the rows of ``configuration`` that the chain has not seen, at draws from the chain.
+
+    Parameters that only those rows depend on are drawn from their priors. ``rest``, if given, must
+    be a run on just those rows. The second result describes the whole data.
+    """
+    info = {"packages_path": run.info.get("packages_path")}
+    info |= models.load_configuration(configuration)
+    with models.build_model(info) as model, models.cobaya_errors():
+        ours, joint = models.our_likelihoods(model), Run(run.root, model.info())
+        if run.offsets != joint.offsets:
+            raise InputError(f"{run.root} and the configuration differ in `blinding`; match them.")
+        given = _fitted_rows(run, model)
+        if given.all():
+            raise InputError(f"{run.root} has seen every row; give a configuration that adds some.")
+        if rest is not None and np.any(_fitted_rows(rest, model) == given):
+            raise InputError(f"{run.root} and {rest.root} must share out the configuration's rows.")
+        points = model.prior.sample(draws, ignore_external=True, random_state=rng)
+        weights = run.samples.weights
+        index = rng.choice(len(weights), draws, p=weights / weights.sum())
+        for name in run.sampled:
+            points[:, model.prior.params.index(name)] = run.samples[name][index]
+        residuals = []
+        for point in tqdm(points, "draws", disable=None):
+            if not np.isfinite(model.loglike(point, return_derived=False)):
+                raise InputError(f"The configuration rejects samples of {run.root}; match priors.")
+            inputs = model.parameterization.input_params()
+            residuals.append(np.concatenate([k.vector.values - k.predict(inputs) for k in ours]))
+        covariance = block_diag(*(like.gaussian.covariance / like.chi2_factor for like in ours))
+    return Conditional.from_joint(np.array(residuals), covariance, given), joint
+
+
+def _fitted_rows(run: Run, joint: Model) -> Mask:
+    """Mark the rows that the chain was fitted to, by their labels and values."""
+    with models.stored_model(run) as fitted:
+        rows = {key for like in models.our_likelihoods(fitted) for key in _keys(like)}
+        _check_same_parameters(run, fitted, joint)
+    available = [key for like in models.our_likelihoods(joint) for key in _keys(like)]
+    if missing := rows.difference(available):
+        raise InputError(
+            f"{run.root} was fitted to {len(missing)} rows, such as {min(missing)[0]}, that the "
+            "configuration lacks or has other values for; give the joint configuration, with the "
+            "same data and blinding."
+        )
+    return np.array([key in rows for key in available])
+
+
+def _check_same_parameters(run: Run, fitted: Model, joint: Model) -> None:
+    """Refuse a joint model that treats a parameter of the fitted rows in another way."""
+    idle = {name for k in models.our_likelihoods(fitted) for name in getattr(k, "idle_params", ())}
+    before, after = (m.parameterization.constant_params() for m in (fitted, joint))
+    differing = [name for name in fitted.prior.params if name not in joint.prior.params]
+    differing += [n for n in before if n not in idle and after.get(n) != before[n]]
+    if differing:
+        raise InputError(
+            f"{run.root} and the configuration differ in {differing}; sample the same parameters, "
+            "and fix the others at the same values."
+        )
+
+
+def _keys(likelihood: GaussianLikelihood) -> list[tuple[str, str]]:
+    # Rounded, since copies of one vector in different formats differ in their last digits.
+    rows = [row._replace(theta=float(f"{row.theta:.2g}")) for row in likelihood.vector.rows]
+    return [(str(r), f"{v:.3e}") for r, v in zip(rows, likelihood.vector.values, strict=True)]
