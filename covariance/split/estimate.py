@@ -29,12 +29,13 @@ class Validation(NamedTuple):
 
     kept_back: KeptBack
     mean_chi2: float
+    scatter: float  # expected of one mock's chi-squared
 
     def __str__(self) -> str:
         chi2, dof = self.kept_back
         text = f"The mean of the mocks has chi2 = {self.mean_chi2:.2f} for {dof} rows."
         if len(chi2):
-            error = np.sqrt(2 * dof / len(chi2))
+            error = self.scatter / np.sqrt(len(chi2))
             text += f" The {len(chi2)} kept back average {chi2.mean():.1f} +- {error:.1f}."
         return text
 
@@ -107,4 +108,5 @@ def validate(vector: DataVector, count_floor: float = COUNT_FLOOR) -> Validation
     gaussian = Gaussian(replace(fitted, values=vector.extras["mock_model"][rows]), floor)
     mocks = [vector.extras["mock_mean"], *vector.extras.get("mocks_kept_back", ())]
     chi2 = hartlap_factor(n_mocks, size) * np.array([gaussian.chi2(mock[rows]) for mock in mocks])
-    return Validation(KeptBack(chi2[1:], size), float(chi2[0]))
+    scatter = (2 * size * (n_mocks - 2) / (n_mocks - size - 4)) ** 0.5  # of Hotelling's law
+    return Validation(KeptBack(chi2[1:], size), float(chi2[0]), scatter)

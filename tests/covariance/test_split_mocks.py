@@ -110,9 +110,10 @@ def test_counts_alone_and_missing_rows(tmp_path):
 
 def test_mocks_kept_back_average_their_number_of_rows():
     """Few mocks, so that the Hartlap factor is far from 1."""
-    rng, vector, means = np.random.default_rng(0), data_vector(), []
+    rng, vector, chi2 = np.random.default_rng(0), data_vector(), []
     for _ in range(40):
         mocks = rng.normal(size=(60, 2, len(vector.rows)))
         tests = validate(attach_mocks(vector, mocks, 40, np.zeros(len(vector.rows))))
-        means.append(tests.kept_back.chi2.mean())
-    assert np.mean(means) == pytest.approx(tests.kept_back.dof, rel=0.06)
+        chi2.append(tests.kept_back.chi2)
+    assert np.mean(chi2) == pytest.approx(tests.kept_back.dof, rel=0.06)
+    assert np.std(chi2) == pytest.approx(tests.scatter, rel=0.15)
