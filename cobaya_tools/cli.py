@@ -136,19 +136,6 @@ def proposal(chain: Path, output: Path, burn_in: float, overwrite: bool) -> None
     click.echo(f"Wrote {output}.")
 
 
-@main.command()
-@click.argument("survey", type=click.Choice(["des", "sdss"]))
-@click.option("-o", "--output", type=FILE, required=True, help="The SACC file to write.")
-@overwrite_option
-def template(survey: str, output: Path, overwrite: bool) -> None:
-    """Write the rows and provisional covariance of a bundled density-split SURVEY."""
-    from lensplit.formats.sacc_file import write_sacc
-    from lensplit.provisional import provisional_template
-    from lensplit.surveys import SPLIT_SURVEYS
-
-    write_sacc(provisional_template(SPLIT_SURVEYS[survey]), output, overwrite=overwrite)
-
-
 @main.command("train-emulator")
 @click.option("-o", "--output", type=FILE, help="Default: only validate the bundled emulator.")
 @click.option(

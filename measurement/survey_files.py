@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-
 import yaml
+
 from lensplit.formats.atomic import atomic_path, refuse_existing
 from lensplit.formats.catalogue import write_catalogue
 from lensplit.formats.sky_map import SkyMap, write_map
