@@ -85,7 +85,7 @@ def simulate(
         density, e_mode, kappa = (roots * draws).sum(axis=1)[:, None]
         white = rng.standard_normal((3, len(areas)))
         counts = areas * transform.to_values(density) + shot * white[0]
-        shear = areas * transform.to_values(np.concatenate([e_mode, 0 * e_mode]))
+        shear = areas * transform.to_shear(e_mode)
         maps = (
             counts - areas * counts.sum() / areas.sum(),
             shear + shape * (white[1] + 1j * white[2]),
