@@ -7,6 +7,7 @@ from cobaya.theory import HelperTheory
 
 from cobaya_theories.stages import CosmologyStage, LastStage, Stage, Survey
 from lensplit.arrays import Array
+from lensplit.errors import OutOfRangeError
 
 
 class _Moments(CosmologyStage):
@@ -20,7 +21,9 @@ class _Quantiles(Stage, HelperTheory):
 
     def evaluate(self, survey: Survey, upstream: Any, params: Mapping[str, float]) -> Any:
         values = {stem: survey.value(params, stem) for stem in self._stems}
-        return survey.model.split(upstream, **values) if values["b"] > 0 else None
+        if values["b"] <= 0:
+            raise OutOfRangeError("the bias must be positive")
+        return survey.model.split(upstream, **values)
 
 
 class DensitySplit(LastStage):
@@ -31,11 +34,11 @@ class DensitySplit(LastStage):
     _earlier = (_Moments, _Quantiles)
     _stems = ("r", "dz_src", "b_src", "A_IA", "eta_IA")
 
-    def evaluate(self, survey: Survey, upstream: Any, params: Mapping[str, float]) -> Array | None:
+    def evaluate(self, survey: Survey, upstream: Any, params: Mapping[str, float]) -> Array:
         """Lens the sources, or reject galaxies that avoid the matter."""
         r = survey.value(params, "r")
         if r < 0:
-            return None
+            raise OutOfRangeError("r must not be negative")
         return survey.model.signal(
             upstream,
             dz_src=survey.values(params, "dz_src"),

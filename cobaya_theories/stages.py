@@ -8,6 +8,7 @@ from cobaya.theory import HelperTheory, Theory
 
 from cobaya_theories.matter_source import fetch_matter, matter_requirements, require_flat_space
 from lensplit import __version__
+from lensplit.errors import OutOfRangeError
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,11 +64,13 @@ class Stage(Theory):
         return {self._upstream: {"survey": survey}}
 
     def calculate(self, state: dict[str, Any], want_derived: bool = True, **params: float) -> bool:
-        """Evaluate every survey; a result of None rejects the point."""
+        """Evaluate every survey, or reject a point at which a model is not defined."""
         upstream = self.upstream()
-        results = {s: self.evaluate(s, upstream[s], params) for s in self._surveys}
-        state[self._product] = results
-        return all(result is not None for result in results.values())
+        try:
+            state[self._product] = {s: self.evaluate(s, upstream[s], params) for s in self._surveys}
+        except OutOfRangeError:
+            return False
+        return True
 
     def upstream(self) -> Mapping[Survey, Any]:
         """Return each survey's result of the previous stage."""

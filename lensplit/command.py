@@ -23,6 +23,8 @@ class Commands(click.Group):
         logger.addHandler(handler)
         try:
             return super().invoke(ctx)
+        except BrokenPipeError:  # such as from `head`; click ends quietly
+            raise
         except (InputError, OSError) as error:
             raise click.ClickException(str(error)) from error
         finally:

@@ -3,12 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
+from cobaya.log import LoggedError
+
 from cobaya_theories.stages import Survey
 from lensplit.arrays import Array
 from lensplit.errors import InputError
 from lensplit.formats.vector import DataVector
 from lensplit.gaussian import dodelson_schneider_factor, hartlap_factor, resamplings
 from lensplit.physics.matter import Matter
+from lensplit.physics.redshifts import MAX_SHIFT
 from likelihoods.blinding import blind_data, parse_blinding
 from likelihoods.gaussian import GaussianLikelihood
 from likelihoods.nuisance import Nuisance
@@ -104,7 +107,19 @@ class SurveyLikelihood(GaussianLikelihood):
                     self._blinding.open_secret(),
                     dict(self._blinding.parameters.items()),
                 )
+        self._refuse_wide_shifts(provider.model)
         self._correct_for_sampling(provider.model.sampled_dependence)
+
+    def _refuse_wide_shifts(self, model: Any) -> None:
+        """Samplers propose far into a prior's tails, where we reject. That must cut nothing off."""
+        pdfs = dict(zip(model.prior.params, model.prior.pdf, strict=True))
+        constants = model.parameterization.constant_params()
+        for name in (*self.survey.names["dz_lens"], *self.survey.names["dz_src"]):
+            reach = pdfs[name].interval(1 - 1e-4) if name in pdfs else [constants.get(name, 0)]
+            if max(map(abs, reach)) > MAX_SHIFT:
+                raise LoggedError(
+                    self.log, "%s reaches past +-%g, the largest shift; narrow it.", name, MAX_SHIFT
+                )
 
     def _correct_for_sampling(self, dependence: Mapping[str, Any]) -> None:
         if (n_mocks := resamplings(self.vector)) is None:

@@ -91,8 +91,9 @@ def prediction(model, **point):
 def free(*names, **centres):
     """Return wide priors around the given centres, or around zero."""
     return {
-        name: {"prior": {"min": centre - 1, "max": centre + 1}, "ref": centre}
+        name: {"prior": {"min": centre - reach, "max": centre + reach}, "ref": centre}
         for name, centre in (dict.fromkeys(names, 0.0) | centres).items()
+        for reach in [0.3 if name.startswith("dz") else 1]
     }
 
 

@@ -7,7 +7,7 @@ from scipy.interpolate import CubicSpline, PchipInterpolator
 from scipy.ndimage import convolve1d
 
 from lensplit.arrays import Array
-from lensplit.errors import InputError
+from lensplit.errors import InputError, OutOfRangeError
 
 MAX_SHIFT = 0.5
 MAX_REDSHIFT = 20.0
@@ -87,10 +87,13 @@ class Distributions:
     def shifted(self, dz: Sequence[float]) -> Array:
         """Return n(z - dz) dz, cut at z = 0 and with rows summing to one, shape (n_bin, n_z)."""
         if max(map(abs, dz)) > MAX_SHIFT:
-            raise InputError(f"Photo-z shifts of {list(dz)} pass +-{MAX_SHIFT}; narrow the prior.")
+            raise OutOfRangeError(f"a photo-z shift is beyond +-{MAX_SHIFT}")
         position = (MAX_SHIFT - np.array(dz)[:, None]) * self._per_shift + _PHASES / 2
         whole = position.astype(np.intp)
         index = self._unshifted + whole
         shares = self._flat.take(index)
         shares += (position - whole) * (self._flat[1:].take(index) - shares)
-        return shares / shares.sum(axis=1, keepdims=True)
+        totals = shares.sum(axis=1, keepdims=True)
+        if totals.min() < 0.01:
+            raise OutOfRangeError("a photo-z shift moves a whole bin below z = 0")
+        return shares / totals

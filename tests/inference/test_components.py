@@ -248,6 +248,7 @@ def test_cobaya_install_recognises_the_data(packages, tmp_path):
         (COSMOLOGY | {"As": 2e-9}, "one of As and sigma8"),
         (COSMOLOGY | {"omnuh2": 0.001}, "no neutrinos"),
         (COSMOLOGY | {"m3": 0.0}, "m3"),
+        (COSMOLOGY | {"dz_src1": {"prior": {"min": -1, "max": 1}}}, "dz_src1 reaches past"),
         (COSMOLOGY | {"w": -0.9}, "'w'"),
     ],
 )

@@ -11,7 +11,7 @@ from cobaya.input import update_info
 from cobaya.log import LoggedError
 from cobaya.model import get_model
 
-from cobaya_tools.models import load_configuration
+from cobaya_tools.models import central_point, load_configuration
 from lensplit.emulator.boltzmann import Densities
 from lensplit.emulator.domain import is_validated
 
@@ -137,6 +137,17 @@ def test_draws_from_the_prior_are_finite(name, request):
         columns = [model.prior.params.index(p) for p in Densities._fields]
         points = [point for point in points if is_validated(Densities(*point[columns]))]
     assert np.isfinite([model.logposterior(point).logpost for point in points]).all()
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("name", ["des_alpha_s3", "des_5x2pt"])
+def test_proposals_far_into_the_normal_priors_never_raise(name):
+    """Cobaya's steps have an exponential tail, so a long chain tries points tens of sigmas out."""
+    model = get_model(shipped(name))
+    centre = central_point(model)
+    for parameter in (p for p in centre if p.startswith(("dz", "m"))):
+        for value in (-2, -0.499, -0.45, -0.3, 0.3, 0.499, 0.62):
+            assert model.logposterior(centre | {parameter: value}).logpost < 0
 
 
 def test_two_ranks_sample_from_any_directory(tmp_path):

@@ -10,7 +10,7 @@ from scipy.integrate import cumulative_trapezoid
 from scipy.interpolate import CubicSpline
 from scipy.special import eval_legendre, jv
 
-from lensplit.errors import InputError
+from lensplit.errors import OutOfRangeError
 from lensplit.formats.rows import Row
 from lensplit.formats.vector import DataVector, Nz
 from lensplit.physics import kernels
@@ -92,8 +92,8 @@ def test_a_shift_raises_the_mean_by_itself(shape, dz):
     assert after - before == pytest.approx(dz, abs=2e-6)
 
 
-def test_a_shift_past_the_grid_is_an_error():
-    with pytest.raises(InputError, match="narrow the prior"):
+def test_a_shift_past_the_grid_is_out_of_range():
+    with pytest.raises(OutOfRangeError):
         LineOfSight([], [gaussian_nz(1, 0.1)]).distributions.shifted([0.6])
 
 
