@@ -13,8 +13,8 @@ from covariance.split.survey import MockSurvey
 from lensplit.arrays import Array
 from lensplit.errors import InputError
 from lensplit.formats.atomic import atomic_path
-from lensplit.formats.catalogue import reading
 from lensplit.formats.cuts import split_settings
+from lensplit.formats.reading import reading
 
 _METHOD = 1  # raise this with any change to what a seed gives
 

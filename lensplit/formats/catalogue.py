@@ -4,7 +4,6 @@ import csv
 import itertools
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 
 import astropy.table
@@ -14,6 +13,7 @@ from astropy.io import fits
 from lensplit.arrays import Array
 from lensplit.errors import InputError
 from lensplit.formats.atomic import atomic_path
+from lensplit.formats.reading import reading
 
 MAX_ROWS = 2_000_000_000
 CHUNK_ROWS = 1_000_000
@@ -21,22 +21,6 @@ _HEADER_LINES = 1000  # how far down a text file its column names may stand
 
 Chunk = dict[str, Array]
 Table = str | int | None
-
-
-@contextmanager
-def reading(path: Path, kind: str) -> Iterator[None]:
-    """Turn a library's complaint about ``path`` into a message that names the file."""
-    if not path.is_file():
-        raise InputError(f"There is no file {path.absolute()}; check the path.")
-    try:
-        yield
-    except InputError:
-        raise
-    except (OSError, ValueError, KeyError, TypeError, IndexError, AttributeError) as error:
-        raise InputError(
-            f"{path} cannot be read as {kind} ({str(error).strip()}); "
-            "check that it is one, and that it is complete."
-        ) from error
 
 
 def match_column(wanted: str, present: Sequence[str], path: Path) -> str:

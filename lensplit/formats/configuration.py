@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, Val
 from pydantic import model_validator as validator
 
 from lensplit.errors import InputError
-from lensplit.formats.catalogue import reading
+from lensplit.formats.reading import reading
 
 
 def _beside_configuration(path: Path, info: ValidationInfo) -> Path:

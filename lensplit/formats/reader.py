@@ -6,9 +6,9 @@ from pathlib import Path
 import h5py
 import numpy as np
 from astropy.io import fits
-from astropy.utils.exceptions import AstropyUserWarning
 
 from lensplit.errors import InputError
+from lensplit.formats.reading import reading
 from lensplit.formats.rows import DENSITY_SPLIT, STATISTICS, Row
 from lensplit.formats.sacc_file import read_sacc
 from lensplit.formats.twopoint_file import is_twopoint, read_twopoint
@@ -18,17 +18,8 @@ from lensplit.formats.vector import DataVector, Nz
 def read_vector(path: Path | str) -> DataVector:
     """Read a SACC, twopoint FITS or CosmoMC ``.dataset`` file, with rows in the standard order."""
     path = Path(path)
-    if not path.is_file():
-        raise InputError(f"There is no data file {path.absolute()}; check the path.")
-    try:
+    with reading(path, "a SACC, twopoint FITS or .dataset file"):
         vector = _read(path)
-    except InputError:
-        raise
-    except (OSError, ValueError, KeyError, TypeError, IndexError, AstropyUserWarning) as error:
-        raise InputError(
-            f"{path} cannot be read as a SACC, twopoint FITS or .dataset file ({error}); "
-            "check that it is one, and that it is complete."
-        ) from error
     if not vector.rows:
         raise InputError(f"{path} holds none of the statistics {', '.join(STATISTICS)}.")
     for row in vector.rows:

@@ -12,7 +12,8 @@ from astropy.table import Table
 from lensplit.arrays import Array, Indices, Mask
 from lensplit.errors import InputError
 from lensplit.formats.atomic import atomic_path
-from lensplit.formats.catalogue import match_column, reading
+from lensplit.formats.catalogue import match_column
+from lensplit.formats.reading import reading
 
 MAX_PIXELS = 12 * 8192**2  # the whole sky at 0.43'
 _CHUNK = 2**22

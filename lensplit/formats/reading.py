@@ -1,0 +1,26 @@
+"""What every reader says of a file that is missing or damaged."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from lensplit.errors import InputError
+
+# A warning arrives here only if its reader has made it an error, as for a truncated FITS file.
+_COMPLAINTS = (OSError, ValueError, KeyError, TypeError, IndexError, AttributeError, UserWarning)
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Turn a library's complaint about ``path`` into a message that names the file."""
+    if not path.is_file():
+        raise InputError(f"There is no file {path.absolute()}; check the path.")
+    try:
+        yield
+    except InputError:
+        raise
+    except _COMPLAINTS as error:
+        raise InputError(
+            f"{path} cannot be read as {kind} ({str(error).strip()}); "
+            "check that it is one, and that it is complete."
+        ) from error
