@@ -23,7 +23,7 @@ from lensplit.arrays import Array
 from lensplit.formats.kappa_filter import BeamFilter
 from lensplit.formats.sky_map import SkyMap, read_map
 from lensplit.formats.vector import DataVector
-from lensplit.physics.two_point import ARCMIN
+from lensplit.units import ARCMIN
 from measurement.harmonic import PixelTransform, annulus_filters, cross_power
 from measurement.results import angular_rows
 

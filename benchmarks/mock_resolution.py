@@ -22,9 +22,9 @@ from covariance.split.survey import load_survey
 from covariance.split.universe import Universe
 from lensplit.arrays import Array
 from lensplit.physics.cylinders import top_hat
+from lensplit.units import ARCMIN
 from measurement.harmonic import PixelTransform, annulus_filters, cross_power
 from measurement.samples import Points
-from measurement.sphere import ARCMIN
 from measurement.splitting import LinesOfSight
 
 SETTINGS = bundled_settings("des", Path("unused.fits"))

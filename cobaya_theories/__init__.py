@@ -1,7 +1,10 @@
 """Cobaya theory components: thin adapters over ``lensplit.physics``."""
 
 from cobaya_theories.density_split import DensitySplit
+from cobaya_theories.error_report import drop_tracebacks
 from cobaya_theories.halofit import Halofit
 from cobaya_theories.limber import Limber
 
 __all__ = ["DensitySplit", "Halofit", "Limber"]
+
+drop_tracebacks()

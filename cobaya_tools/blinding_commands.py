@@ -5,16 +5,14 @@ from pathlib import Path
 import click
 
 from cobaya_tools.options import (
-    EXISTING_FILE,
-    FILE,
     PREFIX,
     fits_option,
     json_option,
-    refuse_outputs,
 )
 from cobaya_tools.report import write_json
 from lensplit.blinding import Secret, create_secret
-from lensplit.command import overwrite_option
+from lensplit.command import EXISTING_FILE, FILE, overwrite_option
+from lensplit.formats.atomic import check_outputs
 
 
 @click.group()
@@ -54,7 +52,7 @@ def unblind(
     overwrite: bool,
 ) -> None:
     """Reveal the result of a blind CHAIN, in new files. This cannot be taken back."""
-    refuse_outputs(json_path, overwrite=overwrite)
+    check_outputs(json_path, overwrite=overwrite)
     from cobaya_tools.chains import load_chain
     from cobaya_tools.report import table
     from cobaya_tools.unblind import unblind as reveal

@@ -9,8 +9,10 @@ import numpy as np
 import yaml
 from getdist import MCSamples, chains, loadMCSamples
 
+from cobaya_tools.chain_files import refuse_torn
 from lensplit.errors import InputError
-from lensplit.formats.atomic import atomic_path
+from lensplit.formats.atomic import write_text
+from lensplit.formats.reading import reading
 
 BURN_IN = 0.3
 
@@ -93,12 +95,17 @@ def load_run(path: Path | str) -> Run:
         if not root.suffix:
             raise InputError(f"There is no run at {path}; give its prefix, such as chains/des_br.")
         root = root.with_suffix("")
-    return Run(root, yaml.load(stored.read_text(encoding="utf-8"), _TextLoader))
+    with reading(stored, "the configuration of a run"):
+        info = yaml.load(stored.read_text(encoding="utf-8"), _TextLoader)
+        if not {"likelihood", "params"} <= info.keys():
+            raise ValueError("it lacks `likelihood` or `params`")
+    return Run(root, info)
 
 
 def load_chain(path: Path | str, burn_in: float = BURN_IN) -> Chain:
     """Load the samples of a run. Only MCMC has a burn-in."""
     run = load_run(path)
+    refuse_torn(run.root)
     is_mcmc = "mcmc" in (run.info.get("sampler") or {}) and "post" not in run.info
     chains.print_load_details = False
     try:
@@ -107,7 +114,10 @@ def load_chain(path: Path | str, burn_in: float = BURN_IN) -> Chain:
             str(run.root.absolute()), no_cache=True, settings={"ignore_rows": burn_in * is_mcmc}
         )
     except (OSError, ValueError, chains.WeightedSampleError) as error:
-        raise InputError(f"{run.root} has no usable samples ({error}); let it run on.") from error
+        raise InputError(
+            f"{run.root} has no usable samples ({error}); let it run on. If it was cut short, "
+            "run `lensplit repair` on it."
+        ) from error
     for name in run.offsets:  # the stated edges are those of the true values
         samples.ranges.lower.pop(name, None)
         samples.ranges.upper.pop(name, None)
@@ -175,5 +185,4 @@ def write_proposal(run: Chain, path: Path, *, overwrite: bool = False) -> None:
         width=1000,
         sort_keys=False,
     )
-    with atomic_path(path, overwrite=overwrite) as scratch:
-        scratch.write_text("# Written by `lensplit proposal`.\n" + text, encoding="utf-8")
+    write_text(path, "# Written by `lensplit proposal`.\n" + text, overwrite=overwrite)

@@ -5,17 +5,17 @@ from pathlib import Path
 
 import click
 
-from cobaya_tools import blinding_commands, consistency_commands
-from cobaya_tools.options import EXISTING_FILE, FILE, PREFIX, burn_in_option, params_option
+from cobaya_tools import blinding_commands, consistency_commands, file_commands
+from cobaya_tools.options import PREFIX, burn_in_option, params_option
 from lensplit import __version__
-from lensplit.command import Commands, overwrite_option
-from lensplit.formats.atomic import refuse_existing
+from lensplit.command import EXISTING_FILE, FILE, FOLDER, Commands, overwrite_option
+from lensplit.formats.atomic import check_outputs
 
 
 @click.group(cls=Commands)
 @click.version_option(__version__)
 def main() -> None:
-    """Simulate data, blind an analysis and examine its chains. Run them with cobaya-run."""
+    """Set up an analysis, blind it, and examine its chains. Run them with cobaya-run."""
 
 
 main.add_command(blinding_commands.blind)
@@ -24,6 +24,9 @@ main.add_command(consistency_commands.compare)
 main.add_command(consistency_commands.goodness)
 main.add_command(consistency_commands.ppd)
 main.add_command(consistency_commands.robustness)
+main.add_command(file_commands.info)
+main.add_command(file_commands.init)
+main.add_command(file_commands.repair)
 
 
 def _assignments(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, float]:
@@ -64,7 +67,7 @@ def simulate(
     overwrite: bool,
 ) -> None:
     """Write a simulated data vector for the likelihood of a run CONFIGURATION."""
-    refuse_existing(output, overwrite=overwrite)
+    check_outputs(output, overwrite=overwrite)
     if seed is not None and not noise:
         raise click.UsageError("--seed has no effect without --noise.")
     from cobaya_tools.simulate import simulate as run
@@ -106,7 +109,7 @@ def plot(
     if kind == "fit" and len(runs) > 1:
         raise click.UsageError("--kind fit draws one chain at a time.")
     output = output or Path(f"{runs[0].root}.{kind}.png")
-    refuse_existing(output, overwrite=overwrite)
+    check_outputs(output, overwrite=overwrite)
     asked = params or ["omegam", "S8"] * (kind == "plane")
     names = plots.choose_parameters(runs, asked)
     others = [] if asked else [name for run in runs for name in run.sampled]
@@ -140,7 +143,7 @@ def proposal(chain: Path, output: Path, burn_in: float, overwrite: bool) -> None
 @click.option("-o", "--output", type=FILE, help="Default: only validate the bundled emulator.")
 @click.option(
     "--runs",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=FOLDER,
     default="camb_runs",
     show_default=True,
     help="The folder that keeps each CAMB run, so that the command resumes.",
@@ -159,7 +162,7 @@ def train_emulator(
     if output is None:
         emulator = bundled_emulator()
     else:
-        refuse_existing(output, overwrite=overwrite)
+        check_outputs(output, overwrite=overwrite)
         emulator = training.train(runs, processes)
         emulator.save(output, overwrite=overwrite)
     click.echo(training.validate(emulator, runs, draws, seed, processes))

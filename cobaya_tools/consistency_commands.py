@@ -7,18 +7,16 @@ from typing import Any
 import click
 
 from cobaya_tools.options import (
-    EXISTING_FILE,
-    FILE,
     PREFIX,
     burn_in_option,
     fits_option,
     json_option,
     params_option,
-    refuse_outputs,
     seed_option,
 )
 from cobaya_tools.report import table, write_json
-from lensplit.command import overwrite_option
+from lensplit.command import EXISTING_FILE, FILE, overwrite_option
+from lensplit.formats.atomic import check_outputs
 
 _draws_option = click.option(
     "--draws",
@@ -63,7 +61,7 @@ def compare(
     overwrite: bool,
 ) -> None:
     """Compare OTHERS with the run FIRST. Evidences come from the sampler cobaya_tools.Nautilus."""
-    refuse_outputs(json_path, overwrite=overwrite)
+    check_outputs(json_path, overwrite=overwrite)
     from cobaya_tools import compare as comparisons
     from cobaya_tools.chains import load_chain, load_run, varying
 
@@ -128,7 +126,7 @@ def ppd(
 
     run = load_chain(chain, burn_in)
     output = output or Path(f"{run.root}.ppd.png")
-    refuse_outputs(output, json_path, overwrite=overwrite)
+    check_outputs(output, json_path, overwrite=overwrite)
     rng = default_rng(seed)
     law, joint = forecast(run, configuration, draws, rng)
     test = predictive_test(law, rng)
@@ -152,7 +150,7 @@ def ppd(
 @overwrite_option
 def goodness(run: Path, fits: int, seed: int, json_path: Path | None, overwrite: bool) -> None:
     """Find the best fit of RUN, a chain or a configuration, and the p-value of its chi-squared."""
-    refuse_outputs(json_path, overwrite=overwrite)
+    check_outputs(json_path, overwrite=overwrite)
     from cobaya_tools import models
     from cobaya_tools.chains import Run, load_chain
     from cobaya_tools.goodness import goodness_of_fit
@@ -208,7 +206,7 @@ def robustness(
         raise click.UsageError("--params takes the two axes of the figure.")
     info = models.load_configuration(configuration)
     output = output or Path(f"{info.get('output')}.robustness.png")
-    refuse_outputs(output, json_path, overwrite=overwrite)
+    check_outputs(output, json_path, overwrite=overwrite)
     prefixes = reruns.run_all(info, reruns.variants(info, likelihood, **changes))
     if mpi.is_main_process():
         runs = [load_chain(prefix, burn_in) for prefix in prefixes]

@@ -1,38 +1,22 @@
 """Evaluating batches of points, in local processes or on MPI ranks."""
 
-import multiprocessing
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 
 import numpy as np
 from cobaya import mpi
 
 from lensplit.arrays import Array
+from lensplit.processes import on_workers
 
 Batch = Callable[[Array], Array]
-
-_inherited: list[Batch] = []  # a model cannot be sent to a worker, but a forked one has it already
-
-
-def _in_worker(points: Array) -> Array:
-    return _inherited[-1](points)
 
 
 @contextmanager
 def on_processes(function: Batch, count: int) -> Iterator[Batch]:
     """Yield ``function``, with its rows shared among ``count`` local processes."""
-    if count == 1:
-        yield function
-        return
-    _inherited.append(function)
-    try:
-        with ProcessPoolExecutor(count, mp_context=multiprocessing.get_context("fork")) as pool:
-            yield lambda points: np.concatenate(
-                [*pool.map(_in_worker, np.array_split(points, count))]
-            )
-    finally:
-        _inherited.pop()
+    with on_workers(function, count, fork=True) as evaluate:
+        yield lambda points: np.concatenate([*evaluate(np.array_split(points, count))])
 
 
 def _share_of(function: Batch, points: Array) -> list[Array | Exception]:
@@ -40,7 +24,7 @@ def _share_of(function: Batch, points: Array) -> list[Array | Exception]:
     try:
         return mpi.gather(function(np.array_split(points, mpi.size())[mpi.rank()]))
     except Exception as error:
-        return mpi.gather(RuntimeError(f"rank {mpi.rank()} failed: {error!r}"))
+        return mpi.gather(ChildProcessError(f"Rank {mpi.rank()} failed: {error!r}"))
 
 
 def serve(function: Batch) -> None:

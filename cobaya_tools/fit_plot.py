@@ -14,17 +14,8 @@ from cobaya_tools.best_fit import best_fit
 from cobaya_tools.chains import Chain
 from cobaya_tools.plots import literal, save
 from lensplit.arrays import Array
+from lensplit.figures import SYMBOLS
 from likelihoods.gaussian import GaussianLikelihood
-
-_SYMBOLS = {
-    "xip": r"\xi_+",
-    "xim": r"\xi_-",
-    "gammat": r"\gamma_\mathrm{t}",
-    "wtheta": "w",
-    "galaxy_cmbkappa": r"w^{\delta\kappa}",
-    "shear_cmbkappa": r"w^{\gamma\kappa}",
-    "split_shear": r"\gamma_\mathrm{t}",
-}
 
 
 class Fit(NamedTuple):
@@ -54,7 +45,7 @@ def _draw(axes: Axes, fit: Fit, index: list[int]) -> None:
     if first.theta:
         x = factor = np.array([vector.rows[i].theta for i in index])
         bins = ",".join(map(str, first.bins[first.statistic == "split_shear" :]))
-        title = rf"$\theta\,{_SYMBOLS[first.statistic]}$  {bins}"
+        title = rf"$\theta\,{SYMBOLS[first.statistic]}$  {bins}"
         axes.set(xscale="log", xlabel=r"$\theta$ [arcmin]", title=title)
         axes.tick_params(which="minor", labelbottom=False)
     elif first.quantile:

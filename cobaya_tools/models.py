@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from cobaya.component import get_component_class
+from cobaya.component import ComponentNotFoundError, get_component_class
 from cobaya.input import load_info_overrides
 from cobaya.log import LoggedError, NoLogging
 from cobaya.model import Model, get_model
-from cobaya.yaml import InputSyntaxError
+from cobaya.yaml import InputImportError, InputSyntaxError
 
 from cobaya_tools.chains import Chain, Run
 from lensplit.errors import InputError
@@ -27,7 +27,7 @@ def cobaya_errors(*, quiet: bool = True) -> Iterator[None]:
     try:
         with NoLogging(logging.ERROR * quiet):  # or each complaint would also be logged
             yield
-    except (LoggedError, InputSyntaxError) as error:
+    except (LoggedError, InputSyntaxError, InputImportError, ComponentNotFoundError) as error:
         raise InputError(str(error)) from error
 
 

@@ -12,10 +12,12 @@ from cobaya.collection import SampleCollection
 from cobaya.log import LoggedError
 from cobaya.sampler import Sampler
 
+from cobaya_theories.error_report import drop_tracebacks
 from cobaya_tools import evaluation
+from cobaya_tools.chain_files import write_samples
 from lensplit import __version__
 from lensplit.arrays import Array
-from lensplit.formats.atomic import atomic_path
+from lensplit.formats.atomic import atomic_path, write_text
 
 _CHECKPOINT = ".nautilus.hdf5"
 _BATCH = 200  # fixed, so that a seed gives the same run on any number of processes
@@ -37,6 +39,7 @@ class Nautilus(Sampler):
 
     def initialize(self) -> None:
         """Check the options."""
+        drop_tracebacks()
         for name, least in (("n_live", 100), ("n_networks", 0), ("processes", 1)):
             if not isinstance(value := getattr(self, name), int) or value < least:
                 raise LoggedError(
@@ -158,11 +161,9 @@ class Nautilus(Sampler):
         }
         self.log.info("logZ = %(logZ).3f +- %(logZstd).3f", self.evidence)
         if self.output:
-            data = self.collection.data
-            with atomic_path(self._path(".1.txt"), overwrite=True) as scratch:
-                np.savetxt(scratch, data.to_numpy(), "%.10g", header=" ".join(data.columns))
-            with atomic_path(self._path(".logZ"), overwrite=True) as scratch:
-                scratch.write_text(yaml.safe_dump(self.evidence, sort_keys=False))
+            write_samples(self.collection.data, self._path(".1.txt"))
+            text = yaml.safe_dump(self.evidence, sort_keys=False)
+            write_text(self._path(".logZ"), text, overwrite=True)
 
     def samples(self, to_getdist: bool = False, **_: Any) -> Any:
         """Return the weighted samples, on the root."""

@@ -4,10 +4,8 @@ from pathlib import Path
 
 import click
 
-from lensplit.formats.atomic import refuse_existing
+from lensplit.command import FILE
 
-FILE = click.Path(dir_okay=False, path_type=Path)
-EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 PREFIX = click.Path(path_type=Path)
 
 burn_in_option = click.option(
@@ -33,9 +31,3 @@ fits_option = click.option(
     show_default=True,
     help="Simulated vectors fitted, for the degrees of freedom.",
 )
-
-
-def refuse_outputs(*paths: Path | None, overwrite: bool) -> None:
-    """Stop at once if any of the outputs that were asked for exists."""
-    for path in filter(None, paths):
-        refuse_existing(path, overwrite=overwrite)

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from cobaya_tools.chains import Chain, Run, varying
 from lensplit.errors import InputError
-from lensplit.formats.atomic import atomic_path
+from lensplit.figures import save_figure
 
 mpl.use("agg")
 
@@ -38,10 +38,7 @@ def save(figure: Figure, runs: Sequence[Run], path: Path, *, overwrite: bool) ->
     width = int(17 * figure.get_figwidth())
     footnote = "\n".join(textwrap.fill(note, width) for note in notes)
     figure.text(0.01, -0.01, literal(footnote), va="top", fontsize=7)
-    if (kind := path.suffix[1:].lower()) not in figure.canvas.get_supported_filetypes():
-        raise InputError(f"Matplotlib cannot write {path}; end the name in .png, .pdf or .svg.")
-    with atomic_path(path, overwrite=overwrite) as scratch:
-        figure.savefig(scratch, format=kind, dpi=150, bbox_inches="tight")
+    save_figure(figure, path, overwrite=overwrite, dpi=150, bbox_inches="tight")
 
 
 def _hide_axes_if_blind(figure: Figure, runs: list[Chain]) -> None:

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from lensplit.formats.atomic import atomic_path
+from lensplit.formats.atomic import write_text
 
 
 def table(rows: list[dict[str, Any]]) -> str:
@@ -20,5 +20,4 @@ def table(rows: list[dict[str, Any]]) -> str:
 def write_json(content: Any, path: Path | None, *, overwrite: bool) -> None:
     """Write ``content`` atomically, if a path is given."""
     if path is not None:
-        with atomic_path(path, overwrite=overwrite) as scratch:
-            scratch.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+        write_text(path, json.dumps(content, indent=2) + "\n", overwrite=overwrite)

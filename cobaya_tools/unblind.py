@@ -10,11 +10,12 @@ from cobaya.yaml import yaml_dump
 from tqdm import tqdm
 
 from cobaya_tools import models
+from cobaya_tools.chain_files import sample_files, write_samples
 from cobaya_tools.chains import Chain
 from cobaya_tools.goodness import goodness_of_fit
 from lensplit.blinding import Secret
 from lensplit.errors import InputError
-from lensplit.formats.atomic import atomic_path, refuse_existing
+from lensplit.formats.atomic import check_outputs, write_text
 
 
 def open_configuration(run: Chain, output: Path) -> dict[str, Any]:
@@ -48,7 +49,7 @@ def unblind(
         raise InputError(f"The open run needs a prefix other than {run.root}, which stays blind.")
     data_blind = any(b.get("factors") or b.get("shift") for b in run.blindings.values())
     target = Path(f"{output}.yaml" if data_blind else f"{output}.updated.yaml")
-    refuse_existing(target, overwrite=overwrite)
+    check_outputs(target, *([] if data_blind else sample_files(output)), overwrite=overwrite)
     offsets = {name: secret.offset(name, sigma) for name, (sigma, _) in run.offsets.items()}
     info = open_configuration(run, output)
     report: dict[str, float | str] = {}
@@ -64,20 +65,15 @@ def unblind(
                 )
             report["p_value"] = p_value
         if not data_blind:
-            for path in _chain_files(output):
-                refuse_existing(path, overwrite=overwrite)
-                path.unlink()
-            for path in _chain_files(run.root):
-                _write_open_chain(
-                    model, path, offsets, Path(f"{output}{path.name.removeprefix(run.root.name)}")
+            tables = {
+                Path(f"{output}{path.name.removeprefix(run.root.name)}"): _opened(
+                    model, path, offsets
                 )
-            if (evidence := Path(f"{run.root}.logZ")).is_file():  # offsets leave it unchanged
-                with atomic_path(Path(f"{output}.logZ"), overwrite=overwrite) as scratch:
-                    scratch.write_bytes(evidence.read_bytes())
-    with atomic_path(target, overwrite=overwrite) as scratch:
-        scratch.write_text(
-            yaml_dump(info if data_blind else info | {"output": output.name}), encoding="utf-8"
-        )
+                for path in sample_files(run.root)
+            }
+            _write_samples(tables, run.root, output, overwrite)
+    text = yaml_dump(info if data_blind else info | {"output": output.name})
+    write_text(target, text, overwrite=overwrite)
 
     report |= {f"offset of {name}": value for name, value in offsets.items()}
     for blinding in run.blindings.values():
@@ -89,13 +85,18 @@ def unblind(
     )
 
 
-def _chain_files(root: Path) -> list[Path]:
-    prefix = root.name + "."
-    files = (path for path in root.parent.glob("*.txt") if path.name.startswith(prefix))
-    return sorted(path for path in files if path.stem.removeprefix(prefix).isdigit())
+def _write_samples(tables: dict[Path, Any], blind: Path, output: Path, overwrite: bool) -> None:
+    # Without this file a prefix is no run, so it goes first and comes back last.
+    Path(f"{output}.updated.yaml").unlink(missing_ok=True)
+    for path in sample_files(output):
+        path.unlink()
+    for path, table in tables.items():
+        write_samples(table, path)
+    if (evidence := Path(f"{blind}.logZ")).is_file():  # offsets leave it unchanged
+        write_text(Path(f"{output}.logZ"), evidence.read_text("utf-8"), overwrite=overwrite)
 
 
-def _write_open_chain(model: Model, source: Path, offsets: dict[str, float], target: Path) -> None:
+def _opened(model: Model, source: Path, offsets: dict[str, float]) -> Any:
     """Take the offsets off, and evaluate every other column again."""
     blind = np.atleast_1d(np.genfromtxt(source, names=True, deletechars=""))
     points = np.transpose([blind[name] - offsets.get(name, 0) for name in model.prior.params])
@@ -103,7 +104,4 @@ def _write_open_chain(model: Model, source: Path, offsets: dict[str, float], tar
     collection = SampleCollection(model)
     for weight, point in zip(blind["weight"], tqdm(points, source.name, disable=None), strict=True):
         collection.add(point, logpost=model.logposterior(point), weight=weight)
-    with atomic_path(target) as scratch:
-        np.savetxt(
-            scratch, collection.data.to_numpy(), "%.10g", header=" ".join(collection.columns)
-        )
+    return collection.data

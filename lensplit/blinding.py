@@ -1,12 +1,12 @@
 """The secret of a blind analysis, and the hidden numbers that follow from it."""
 
 import hmac
-import os
 import re
 import secrets
 from pathlib import Path
 
 from lensplit.errors import InputError
+from lensplit.formats.atomic import atomic_path
 
 OFFSET_RANGE = 2.0  # in stated sigmas (Gruen et al. 2018, section V.4)
 FACTOR_RANGE = 0.2  # about one (DES & SPT 2019, section V)
@@ -14,16 +14,13 @@ FACTOR_RANGE = 0.2  # about one (DES & SPT 2019, section V)
 
 def create_secret(path: Path) -> None:
     """Write a fresh secret that only its owner can read. An existing file is never replaced."""
-    try:
-        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-    except FileExistsError:
+    if path.exists():
         raise InputError(
             f"{path} already exists, and runs blinded with it would be lost; choose another name."
-        ) from None
-    with os.fdopen(descriptor, "w") as file:
-        file.write(secrets.token_hex(32) + "\n")
-        file.flush()
-        os.fsync(descriptor)
+        )
+    with atomic_path(path) as scratch:
+        scratch.touch(0o600)
+        scratch.write_text(secrets.token_hex(32) + "\n", encoding="ascii")
 
 
 class Secret:

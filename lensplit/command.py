@@ -1,14 +1,21 @@
 """What the command lines share."""
 
 import logging
+from pathlib import Path
 from typing import Any
 
 import click
 
-from lensplit.errors import InputError
+from lensplit.errors import FORESEEN, explain
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+
+overwrite_option = click.option("--overwrite", is_flag=True, help="Replace existing outputs.")
+quiet_option = click.option("--quiet", is_flag=True, help="Show no progress.")
 
 _SILENT = logging.NullHandler()
-overwrite_option = click.option("--overwrite", is_flag=True, help="Replace existing outputs.")
 
 
 class Commands(click.Group):
@@ -25,7 +32,7 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:  # such as from `head`; click ends quietly
             raise
-        except (InputError, OSError) as error:
-            raise click.ClickException(str(error)) from error
+        except FORESEEN as error:
+            raise click.ClickException(explain(error)) from error
         finally:
             logger.removeHandler(handler)

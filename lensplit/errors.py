@@ -7,3 +7,14 @@ class InputError(ValueError):
 
 class OutOfRangeError(ValueError):
     """The model is not defined at this point, which a sampler should reject."""
+
+
+# A user's mistake, or a machine's limit. These get one message; anything else is a bug of ours.
+FORESEEN = (InputError, OSError, MemoryError)
+
+
+def explain(error: BaseException) -> str:
+    """Return the message for a foreseen error."""
+    if isinstance(error, MemoryError):
+        return f"Out of memory ({error}); use fewer processes or threads, or a larger machine."
+    return str(error)

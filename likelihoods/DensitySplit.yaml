@@ -3,6 +3,12 @@
 # A SACC file: a path from the working directory, or the name of a bundled one.
 data_file:
 
+# Add these for a file that lacks them; see docs/files.md.
+#   theta_unit: deg
+#   n_mocks: 1000  # behind a sample covariance
+#   lens_nz: lens_nz.txt
+#   source_nz: {file: nz.fits, table: NZ_SOURCE}
+
 # Cuts. The shear of an angular bin is kept if its `theta` lies in the range [arcmin].
 theta_min:    # default: the aperture radius
 theta_max:    # default: no limit

@@ -4,6 +4,12 @@
 # bundled one. Default: the DES Y1 3x2pt data that cobaya-install fetches.
 data_file:
 
+# Add these for a file that lacks them; see docs/files.md.
+#   theta_unit: deg
+#   n_mocks: 1000  # behind a sample covariance
+#   lens_nz: lens_nz.txt
+#   source_nz: {file: nz.fits, table: NZ_SOURCE}
+
 # Any of xip, xim, gammat, wtheta, galaxy_cmbkappa, shear_cmbkappa. Default: all in the file.
 statistics:
 

@@ -1,19 +1,25 @@
 """Finding the file that a likelihood names."""
 
+from collections.abc import Mapping
 from functools import lru_cache
 from importlib.resources import files
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 from lensplit.errors import InputError
-from lensplit.formats.reader import read_vector
+from lensplit.formats.reader import Supplement, read_vector
 from lensplit.formats.vector import DataVector
 
 BUNDLED = Path(str(files("lensplit") / "data"))
 
 
-def load(data_file: Any) -> DataVector:
-    """Read a path, or the bundled file of that name if the working directory has none."""
+def load(data_file: Any, options: Mapping[str, Any] = MappingProxyType({})) -> DataVector:
+    """Read a path, or the bundled file of that name if the working directory has none.
+
+    ``options`` are the likelihood's, which may supplement the file.
+    """
+    given = {name: options[name] for name in Supplement.model_fields if options.get(name)}
     bundled = sorted(path.name for path in BUNDLED.glob("*.fits"))
     if not isinstance(data_file, str | Path):
         raise InputError(f"`data_file` is {data_file!r}; give a path, or one of {bundled}.")
@@ -30,9 +36,9 @@ def load(data_file: Any) -> DataVector:
             f"There is no data file {path.absolute()}. Give `data_file` a path from the working "
             f"directory, or the name of a bundled file: {', '.join(bundled)}."
         )
-    # A .dataset points to other files, whose changes its own date would not show.
-    if path.suffix.lower() == ".dataset":
-        return read_vector(path)
+    # These involve other files, whose changes the date of this one would not show.
+    if given or path.suffix.lower() == ".dataset":
+        return Supplement.parse(given, "The likelihood").read_data(path)
     status = path.stat()
     return _read_once(path.absolute(), status.st_ino, status.st_size, status.st_mtime_ns)
 

@@ -29,7 +29,7 @@ class DensitySplit(SurveyLikelihood):
     @classmethod
     def load(cls, options: Mapping[str, Any]) -> DataVector:
         """Read the file and apply the cuts."""
-        vector = data_files.load(options["data_file"])
+        vector = data_files.load(options["data_file"], options)
         return select_density_split(vector, **{name: options[name] for name in _CUTS})
 
     @classmethod

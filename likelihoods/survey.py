@@ -1,6 +1,7 @@
 """A likelihood of a galaxy survey: its nuisance parameters, and its link to a theory."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from cobaya.log import LoggedError
@@ -25,6 +26,11 @@ class SurveyLikelihood(GaussianLikelihood):
     n_parameters: int | None
     blinding: Any
     secret_id: str | None  # recorded with the chain, which then resumes with no other secret
+    # These have no entry among the defaults: Cobaya resumes no chain whose defaults lack one.
+    theta_unit: str | None
+    lens_nz: Any
+    source_nz: Any
+    n_mocks: int | None
 
     _product: str  # what the theory provides
     _own_stems: tuple[str, ...]  # the parameters that only rescale it
@@ -71,6 +77,11 @@ class SurveyLikelihood(GaussianLikelihood):
     def prepare(self) -> DataVector:
         """Load the rows, and describe them for the theory."""
         vector = self.load(vars(self))
+        if (n_mocks := getattr(self, "n_mocks", None)) is not None:
+            if not isinstance(n_mocks, int):
+                raise InputError(f"`n_mocks` is {n_mocks!r}; give a whole number.")
+            labels = {"covariance": "mocks", "n_mocks": n_mocks}
+            vector = replace(vector, metadata=vector.metadata | labels)
         expanded = {n.stem: list(n.expand(self.prefix or "")) for n in self.nuisances(vector)}
         names = {stem: [name for name, _, _ in group] for stem, group in expanded.items()}
         self.survey = Survey(self.build_model(vector), names)

@@ -10,7 +10,7 @@ from lensplit.arrays import Array
 from lensplit.formats.cuts import select_two_point
 from lensplit.formats.kappa_filter import BeamFilter
 from lensplit.formats.rows import Row
-from lensplit.formats.vector import DataVector, Nz
+from lensplit.formats.vector import NO_NZ, DataVector
 from lensplit.physics.matter import Matter
 from lensplit.physics.two_point import TwoPointModel
 from likelihoods import data_files
@@ -34,7 +34,8 @@ class TwoPoint(SurveyLikelihood, PublicData):
     def load(cls, options: Mapping[str, Any]) -> DataVector:
         """Read the file and apply the cuts."""
         vector = data_files.load(
-            options["data_file"] or cls.installed_file(options["packages_path"], _INSTALLED_FILE)
+            options["data_file"] or cls.installed_file(options["packages_path"], _INSTALLED_FILE),
+            options,
         )
         if options["kappa_filter"] is not None:
             beam = BeamFilter.parse(options["kappa_filter"], "`kappa_filter`")
@@ -52,9 +53,13 @@ class TwoPoint(SurveyLikelihood, PublicData):
         rows = [Row("gammat", (i, j), 1.0) for i in range(1, 6) for j in range(1, 5)]
         rows += [Row(name, (j, j), 1.0) for name in ("xip", "xim") for j in range(1, 5)]
         rows += [Row("wtheta", (i, i), 1.0) for i in range(1, 6)]
-        nz = Nz(np.empty(0), np.empty(0))
         shape = DataVector(
-            tuple(rows), np.zeros(len(rows)), None, (nz,) * 5, (nz,) * 4, origin=_INSTALLED_FILE
+            tuple(rows),
+            np.zeros(len(rows)),
+            None,
+            (NO_NZ,) * 5,
+            (NO_NZ,) * 4,
+            origin=_INSTALLED_FILE,
         )
         return select_two_point(shape, options["statistics"], source_bins=options["source_bins"])
 

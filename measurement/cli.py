@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lensplit import __version__
-from lensplit.command import Commands, overwrite_option
+from lensplit.command import FILE, FOLDER, Commands, overwrite_option, quiet_option
+from lensplit.formats.atomic import check_outputs
 
 if TYPE_CHECKING:
     from lensplit.formats.vector import DataVector
@@ -26,10 +27,10 @@ def main() -> None:
 
 def _measurement(function: Callable[..., None]) -> click.Command:
     for decorator in (
-        click.option("--quiet", is_flag=True, help="Show no progress."),
+        quiet_option,
         click.option("--threads", type=click.IntRange(1), help="Per process. [default: all cores]"),
         overwrite_option,
-        click.argument("config", type=click.Path(dir_okay=False, path_type=Path)),
+        click.argument("config", type=FILE),
     ):
         function = decorator(function)
     return main.command()(function)
@@ -52,30 +53,19 @@ def _figure_paths(output: Path, kinds: Sequence[str]) -> list[Path]:
 
 
 def _check_outputs(outputs: Sequence[Path], kinds: Sequence[str], overwrite: bool) -> None:
-    """Find out now, and not after the measurement, that an output cannot be written."""
-    import tempfile
-
-    from lensplit.errors import InputError
-    from lensplit.formats.atomic import refuse_existing
-
     for output in outputs:
-        for path in (output, *_figure_paths(output, kinds)):
-            if path.is_dir():
-                raise InputError(f"{path} is a folder; give `output` the name of a file.")
-            refuse_existing(path, overwrite=overwrite)
-        output.parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=output.parent).close()
+        check_outputs(output, *_figure_paths(output, kinds), overwrite=overwrite)
 
 
 def _write(vector: "DataVector", output: Path, drawings: dict[str, Any], overwrite: bool) -> None:
+    from lensplit.figures import save_figure
     from lensplit.formats.sacc_file import write_sacc
-    from measurement.figures import save
     from measurement.results import null_tests
 
     write_sacc(vector, output, overwrite=overwrite)
     paths = _figure_paths(output, list(drawings))
     for path, draw in zip(paths, drawings.values(), strict=True):
-        save(draw(), path, overwrite=overwrite)
+        save_figure(draw(), path, overwrite=overwrite)
     if tests := null_tests(vector):
         width = max(len(test.name) for test in tests)
         click.echo(f"{'null test':{width}}     chi2  dof  p-value")
@@ -96,19 +86,23 @@ def density_split(config: Path, overwrite: bool, threads: int | None, quiet: boo
 
         settings = DensitySplitSettings.read(config)
         kinds = ["quantiles", "signals"][: 1 + bool(settings.sources)] if settings.figures else []
-        if team.leads:
-            _check_outputs(settings.outputs, kinds, overwrite)
+        _check_outputs(settings.outputs, kinds, overwrite)
 
+        from measurement.checkpoints import Checkpoints
         from measurement.density_split import measure_density_split
         from measurement.figures import split_quantiles, split_signals
 
-        results = measure_density_split(settings, team)
-        for result, output in zip(results, settings.outputs, strict=True) if team.leads else ():
+        checkpoints = Checkpoints.beside(settings.output)
+        results = measure_density_split(settings, team, checkpoints)
+        if not team.leads:
+            return
+        for result, output in zip(results, settings.outputs, strict=True):
             drawings = {
                 "quantiles": partial(split_quantiles, result),
                 "signals": partial(split_signals, result.vector),
             }
             _write(result.vector, output, {kind: drawings[kind] for kind in kinds}, overwrite)
+        checkpoints.discard()
 
 
 @_measurement
@@ -119,20 +113,22 @@ def two_point(config: Path, overwrite: bool, threads: int | None, quiet: bool) -
 
         settings = TwoPointSettings.read(config)
         kinds = ["signals"] if settings.figures else []
-        if team.leads:
-            _check_outputs([settings.output], kinds, overwrite)
+        _check_outputs([settings.output], kinds, overwrite)
 
+        from measurement.checkpoints import Checkpoints
         from measurement.figures import two_point_signals
         from measurement.two_point import measure_two_point
 
-        vector = measure_two_point(settings, team)
+        checkpoints = Checkpoints.beside(settings.output)
+        vector = measure_two_point(settings, team, checkpoints)
         if team.leads:
             drawings = dict.fromkeys(kinds, partial(two_point_signals, vector))
             _write(vector, settings.output, drawings, overwrite)
+            checkpoints.discard()
 
 
 @main.command()
-@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+@click.argument("folder", type=FOLDER)
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 @overwrite_option
 def example(folder: Path, seed: int, overwrite: bool) -> None:

@@ -12,9 +12,11 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from lensplit.arrays import Array, Indices
+from lensplit.units import ARCMIN
 from measurement.parallel import SERIAL, Team
+from measurement.plane import polar_positions, polar_shears, recentred, shear_turn
 from measurement.samples import Sources
-from measurement.sphere import ARCMIN, angles, chord, unit_vectors
+from measurement.sphere import angles, chord, unit_vectors
 
 _TILES_PER_TASK = 64
 _MOST_IN_TILE = 1024  # bounds the work arrays where sources crowd
@@ -25,7 +27,7 @@ def close_pair_sums(
 ) -> Array:
     """Return the sums of w g_t, w g_x and w around each position [deg], shape (n, n_bin, 3)."""
     tree = KDTree(unit_vectors(ra, dec))
-    lines = _stereographic(ra, dec)
+    lines = polar_positions(ra, dec)
     edges = chord(edges_arcmin * ARCMIN)
     tiles = _tiles(sources, edges_arcmin[-1])
 
@@ -42,11 +44,6 @@ def close_pair_sums(
     for reached, sums in team.map(sum_tiles, groups, "Close pairs"):
         total[reached] += sums
     return team.add_up(total)
-
-
-def _stereographic(ra: Array, dec: Array) -> Array:
-    theta, phi = angles(ra, dec)
-    return np.tan(theta / 2) * np.exp(1j * phi)
 
 
 def _tiles(sources: Sources, reach_arcmin: float) -> list[Indices]:
@@ -69,20 +66,17 @@ def _tile_sums(
 ) -> tuple[Indices, Array]:
     """Return the lines near a tile, and their sums over its sources beyond each edge (a chord)."""
     ra, dec, weight = sources.ra[tile], sources.dec[tile], sources.weight[tile]
-    theta, phi = angles((ra % 360).min() / 2 + (ra % 360).max() / 2, (dec.min() + dec.max()) / 2)
-    centre = np.tan(theta / 2) * np.exp(1j * phi)
+    middle = (ra % 360).min() / 2 + (ra % 360).max() / 2, (dec.min() + dec.max()) / 2
+    (theta, phi), centre = angles(*middle), complex(polar_positions(*middle))
     direction = np.sin(theta) * np.cos(phi), np.sin(theta) * np.sin(phi), np.cos(theta)
 
-    # A Moebius map moves the tile to the origin. Its derivative turns the shears.
-    polar = _stereographic(ra, dec)
-    denominator = 1 + centre.conjugate() * polar
-    z = 2 * (polar - centre) / denominator
-    turn = np.exp(2j * np.radians(ra) - 4j * np.angle(denominator))
-    shear = weight * sources.shear[tile].conj() * turn
+    polar = polar_positions(ra, dec)
+    z = 2 * recentred(polar, centre)
+    shear = weight * polar_shears(ra, sources.shear[tile]) * shear_turn(polar, centre)
     radius = np.abs(z).max() + 1e-5 * edges[-1]
 
     near = np.array(tree.query_ball_point(direction, edges[-1] + radius), dtype=np.intp)
-    z_line = 2 * (lines[near] - centre) / (1 + centre.conjugate() * lines[near])
+    z_line = 2 * recentred(lines[near], centre)
     order = np.argsort(np.abs(z_line))
     near, z_line = near[order], z_line[order]
 

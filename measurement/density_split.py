@@ -1,6 +1,7 @@
 """The density split data vector of Gruen et al. (2018), section II, from catalogues and a mask."""
 
 import logging
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from lensplit.arrays import Array, Indices
 from lensplit.errors import InputError
 from lensplit.formats.vector import DataVector, refuse_oversized
 from lensplit.physics.quantiles import quantile_shares
+from measurement.checkpoints import NO_CHECKPOINTS, Checkpoints
 from measurement.footprint import check_reach, open_map, read_footprint, read_lenses, standardised
 from measurement.jackknife import (
     NullTest,
@@ -53,6 +55,9 @@ class JackknifeSplit:
         self._patches = [inside for inside in members(patch, patch.max() + 1) if len(inside)]
         if len(self._patches) < 2:
             raise InputError("All lines of sight lie in one patch; raise `n_patches`.")
+        # All that the sums of this split depend on.
+        numbers = np.array([lines.nside, lines.aperture_arcmin, n_quantiles])
+        self.inputs = (numbers, lines.pixels, raw, self._keep, patch)
         ones = np.ones((len(raw), 1))
         histograms = leave_one_out(np.array([self._by_count(p, ones)[:, 0] for p in self._patches]))
         histograms = np.maximum(histograms, 0)
@@ -89,16 +94,21 @@ def shear_sums(
     edges_arcmin: Array,
     tolerance: float,
     team: Team,
-) -> list[Array]:
-    """Sum w g_t, w g_x and w for each split: (1 + n_patches, n_quantiles, n_bin, 3).
+) -> Array:
+    """Sum w g_t, w g_x and w for each split: (n_split, n_sample, n_quantiles, n_bin, 3).
 
-    The splits share one grid, and one pass over the sources.
+    The splits share one grid, and one pass over the sources. Those with fewer jackknife samples
+    than others are padded.
     """
     nside, smallest = splits[0].lines.nside, min(s.lines.aperture_arcmin for s in splits)
     pixels = np.unique(np.concatenate([split.lines.pixels for split in splits]))
     n_narrow = count_narrow_bins(edges_arcmin, nside, smallest, tolerance)
     profiles = shear_profiles(nside, pixels, sources, edges_arcmin, n_narrow, team=team)
-    return [split.sums(profiles[pixels.searchsorted(split.lines.pixels)]) for split in splits]
+    sums = [split.sums(profiles[pixels.searchsorted(split.lines.pixels)]) for split in splits]
+    padded = np.zeros((len(sums), *max(own.shape for own in sums)))
+    for row, own in zip(padded, sums, strict=True):
+        row[: len(own)] = own
+    return padded
 
 
 class SplitMeasurement(NamedTuple):
@@ -111,7 +121,7 @@ class SplitMeasurement(NamedTuple):
 
 
 def measure_density_split(
-    settings: DensitySplitSettings, team: Team = SERIAL
+    settings: DensitySplitSettings, team: Team = SERIAL, checkpoints: Checkpoints = NO_CHECKPOINTS
 ) -> list[SplitMeasurement]:
     """Measure the data vector of each aperture. Every input is checked before pairs are summed."""
     edges, n_quantiles = settings.angles.edges, settings.n_quantiles
@@ -139,13 +149,16 @@ def measure_density_split(
         splits.append(JackknifeSplit(lines, raw, patch, n_quantiles))
     systematics = _systematics_tests(settings, splits)
 
-    by_source = [
-        shear_sums(splits, source.galaxies, edges, settings.tolerance, team)
-        for source in team.bar(sources, "Source bins")
-    ]
+    kept = checkpoints.given([edges, settings.tolerance, *(a for s in splits for a in s.inputs)])
+    by_source = []
+    for source in team.bar(sources, "Source bins"):
+        compute = partial(shear_sums, splits, source.galaxies, edges, settings.tolerance, team)
+        by_source.append(
+            kept.given(source.galaxies.columns).recall_together("shear", compute, team)
+        )
     measurements = []
     for index, jackknife in enumerate(splits):
-        sums = [of_source[index] for of_source in by_source]
+        sums = [of_source[index, : len(jackknife.counts)] for of_source in by_source]
         signals = [_shears(of_source, edges) for of_source in sums]
         nulls = [
             null_test(f"cross shear, source bin {source}, quantile {q + 1}", cross[:, q])

@@ -1,7 +1,6 @@
 """Figures of a measurement. They show data alone, never a model."""
 
 from collections import defaultdict
-from pathlib import Path
 
 import healpy as hp
 import numpy as np
@@ -12,26 +11,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from lensplit.arrays import Array
-from lensplit.formats.atomic import atomic_path
+from lensplit.figures import SYMBOLS
 from lensplit.formats.vector import DataVector
 from lensplit.physics.quantiles import quantile_shares
 from measurement.density_split import SplitMeasurement
 from measurement.results import null_tests
-
-_SYMBOLS = {
-    "xip": r"\xi_+",
-    "xim": r"\xi_-",
-    "gammat": r"\gamma_t",
-    "wtheta": "w",
-    "galaxy_cmbkappa": r"w^{\delta\kappa}",
-    "shear_cmbkappa": r"w^{\gamma\kappa}",
-}
-
-
-def save(figure: Figure, path: Path, *, overwrite: bool = False) -> None:
-    """Write a figure atomically."""
-    with atomic_path(path, overwrite=overwrite) as scratch:
-        figure.savefig(scratch, dpi=110)
 
 
 def _figure(vector: DataVector, title: str, size: tuple[float, float]) -> Figure:
@@ -145,6 +129,6 @@ def two_point_signals(vector: DataVector) -> Figure:
             label = str(key[0]) if statistic.endswith("kappa") else f"{key[0]},{key[1]}"
             style = {"color": colour, "markersize": 3, "linewidth": 1, "label": label}
             axes.errorbar(theta, theta * values, theta * errors, fmt="o-", **style)
-        _angular_axes(axes, rf"$\theta\,{_SYMBOLS[statistic]}$ [arcmin]")
+        _angular_axes(axes, rf"$\theta\,{SYMBOLS[statistic]}$ [arcmin]")
         axes.legend(frameon=False, fontsize="x-small", ncols=1 + len(curves) // 6, title="bins")
     return figure

@@ -10,14 +10,16 @@ import numpy as np
 
 from lensplit.arrays import Array, Indices
 from lensplit.errors import InputError
+from lensplit.formats.nz_file import NzFile, read_nz
 from lensplit.formats.sky_map import SkyMap, read_map
 from lensplit.formats.vector import Nz
+from lensplit.units import ARCMIN
 from measurement.parallel import SERIAL, Team
-from measurement.redshifts import histogram_nz, photometric_nz, tabulated_nz
+from measurement.redshifts import histogram_nz, photometric_nz
 from measurement.samples import Points
 from measurement.selection import Rows, read_bins
-from measurement.settings import Lenses, MapFile, MaskFile
-from measurement.sphere import ARCMIN, unit_vectors
+from measurement.settings import Catalogue, Lenses, MapFile, MaskFile
+from measurement.sphere import unit_vectors
 
 _DEEPEST_NSIDE = 2**29
 
@@ -71,16 +73,23 @@ def read_footprint(options: MaskFile) -> Footprint:
     return Footprint(mask, area, options.file)
 
 
-def fraction_inside(points: Points, footprint: Footprint, file: Path) -> float:
-    """Return the share of a catalogue that is in the mask; hardly any is an error."""
+def fraction_inside(points: Points, footprint: Footprint | None, options: Catalogue) -> float:
+    """Return the share of a catalogue that is in the mask. Refuse one that seems misplaced."""
+    spans = (
+        f"{options.file}, which spans RA {points.ra.min():.4g} to {points.ra.max():.4g} and "
+        f"declination {points.dec.min():.4g} to {points.dec.max():.4g}"
+    )
+    if footprint is None:
+        may_be_radians = abs(points.ra).max() <= 2 * np.pi and abs(points.dec).max() <= np.pi / 2
+        if may_be_radians and not options.position_unit:
+            raise InputError(f"Set `position_unit` to rad or deg for {spans}.")
+        return 1.0
     sample = points.thinned(200_000)
     inside = footprint.coverage.covers(sample.ra, sample.dec)
     if inside.mean() < 1e-3:
         raise InputError(
-            f"The mask {footprint.file} misses {file}, which spans RA {points.ra.min():.4g} to "
-            f"{points.ra.max():.4g} and declination {points.dec.min():.4g} to "
-            f"{points.dec.max():.4g}; positions must be equatorial and in degrees. Also check the "
-            "mask's `frame` and `ordering`."
+            f"The mask {footprint.file} misses {spans}; positions must be equatorial, and in "
+            "degrees unless `position_unit` is rad. Also check the mask's `frame` and `ordering`."
         )
     return float(inside.mean())
 
@@ -110,8 +119,8 @@ class LensBin(NamedTuple):
 def read_lenses(options: Lenses, footprint: Footprint | None, team: Team = SERIAL) -> list[LensBin]:
     """Read the redshift bins of a catalogue, without the galaxies in fully masked pixels."""
     n_bins = len(options.edges) - 1 if options.edges else 1
-    tables = tabulated_nz(options.nz, {n_bins}) if options.nz and options.nz.file else []
-    drawn = options.nz.column if options.nz else None
+    tables = read_nz(options.nz, "lens", {n_bins}) if isinstance(options.nz, NzFile) else []
+    drawn = options.nz_column
 
     def extract(rows: Rows, chosen: Indices) -> dict[str, Array]:
         arrays = {"weight": rows.weights(chosen)}
@@ -130,8 +139,8 @@ def read_lenses(options: Lenses, footprint: Footprint | None, team: Team = SERIA
     for index, arrays in enumerate(read_bins(options, options.edges, columns, extract, team)):
         galaxies = Points(arrays["ra"], arrays["dec"], arrays["weight"])
         inside = np.ones(len(galaxies), dtype=bool)
+        fraction_inside(galaxies, footprint, options)
         if footprint:
-            fraction_inside(galaxies, footprint, options.file)
             inside = footprint.coverage.covers(galaxies.ra, galaxies.dec)
             galaxies = galaxies.select(inside)
             _check_filled(galaxies, footprint, options.file)

@@ -11,7 +11,8 @@ import numpy as np
 from scipy.special import legendre_p_all
 
 from lensplit.arrays import Array, Indices
-from measurement.sphere import ARCMIN, angles, healpix_rings
+from lensplit.units import ARCMIN
+from measurement.sphere import angles, healpix_rings
 
 _CHUNK = 2**22
 _NUFFT_ACCURACY = 3e-5

@@ -12,13 +12,14 @@ from lensplit.errors import InputError
 from lensplit.formats.sky_map import SkyMap
 from lensplit.formats.text_table import read_numbers
 from lensplit.formats.vector import KappaFilter
+from lensplit.units import ARCMIN
 from measurement.footprint import open_map, read_fractions
 from measurement.harmonic import PixelTransform
 from measurement.parallel import SERIAL, Team
 from measurement.samples import Points, Scalars
 from measurement.selection import Rows, read_bins
 from measurement.settings import Clusters, Filter, Kappa
-from measurement.sphere import ARCMIN, chord, unit_vectors
+from measurement.sphere import chord, unit_vectors
 
 _CHUNK = 2**22
 
@@ -26,7 +27,7 @@ _CHUNK = 2**22
 def kappa_filter(options: Filter) -> KappaFilter:
     """Tabulate F(l) at every multipole from 0 to ``ell_max``."""
     ell = np.arange(options.ell_max + 1.0)
-    beam = hp.gauss_beam(options.fwhm_arcmin * ARCMIN, options.ell_max) * (ell >= options.ell_min)
+    beam = np.interp(ell, *options.tabulate(), left=0)
     if options.file:
         table = read_numbers(options.file)
         if table.shape[1] != 2 or not np.all(np.diff(table[:, 0]) > 0) or np.isnan(table).any():

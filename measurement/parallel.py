@@ -3,18 +3,20 @@
 import os
 import sys
 import time
-import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from traceback import format_exc
 from typing import Any, Self, TypeVar
 
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from lensplit.arrays import Array
-from lensplit.errors import InputError
+from lensplit.errors import FORESEEN, InputError, explain
+
+_GRACE_SECONDS = 3
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -39,7 +41,9 @@ class Team:
         try:
             from mpi4py import MPI
         except ImportError as error:
-            raise InputError("Running under mpirun needs mpi4py; install lensplit[mpi].") from error
+            raise InputError(
+                "Running under mpirun needs mpi4py; install the extra `mpi` or `mpich`."
+            ) from error
         neighbours = MPI.COMM_WORLD.Split_type(MPI.COMM_TYPE_SHARED).size
         share = max(1, min(cores, (os.cpu_count() or 1) // neighbours))
         return cls(threads or share, MPI.COMM_WORLD, progress and MPI.COMM_WORLD.rank == 0)
@@ -65,8 +69,16 @@ class Team:
     ) -> Iterator[Result]:
         """Run this rank's share of the tasks on its threads, and yield the results in order."""
         mine = self.share(tasks)
-        with threadpool_limits(1, "blas"), ThreadPoolExecutor(self.threads) as pool:
-            yield from self.bar(pool.map(function, mine), label, total=len(mine))
+        pool = ThreadPoolExecutor(self.threads)
+        try:
+            with threadpool_limits(1, "blas"):
+                yield from self.bar(pool.map(function, mine), label, total=len(mine))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def from_leader(self, value: Result) -> Result:
+        """Return the leader's value on every rank."""
+        return value if self.comm is None else self.comm.bcast(value)
 
     def add_up(self, array: Array) -> Array:
         """Replace a contiguous array by its sum over all ranks, and return it."""
@@ -78,16 +90,26 @@ class Team:
 
     @contextmanager
     def failing_together(self) -> Iterator[None]:
-        """End every rank if this one fails: the others would wait for it for ever."""
+        """End every rank if this one fails. A mistake that all of them find is reported once."""
+        failed = self.comm.Dup() if self.comm else None
         try:
             yield
         except BaseException as error:
-            if self.comm is None:
+            if failed is None:
                 raise
-            expected = isinstance(error, InputError | OSError)
-            print(f"Error: {error}" if expected else traceback.format_exc(), file=sys.stderr)
-            sys.stderr.flush()
-            time.sleep(0.2)  # mpirun drops output that it has not yet passed on
+            report = f"Error: {explain(error)}" if isinstance(error, FORESEEN) else format_exc()
+            report = "Aborted!" if isinstance(error, KeyboardInterrupt) else report
+            if self.leads:
+                print(report, file=sys.stderr, flush=True)
+            # The others may instead be waiting for this rank, and would do so for ever.
+            everyone, deadline = failed.Ibarrier(), time.monotonic() + _GRACE_SECONDS
+            while time.monotonic() < deadline:
+                if everyone.Test():
+                    raise SystemExit(1) from None
+                time.sleep(0.01)
+            if not self.leads:
+                print(f"Rank {failed.rank}: {report}", file=sys.stderr, flush=True)
+                time.sleep(0.2)  # mpirun drops output that it has not yet passed on
             self.comm.Abort(1)
 
 

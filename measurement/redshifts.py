@@ -1,16 +1,12 @@
-"""Redshift distributions, from photo-z estimates or from tables."""
+"""Redshift distributions, from the photo-z estimates of a catalogue."""
 
 import numpy as np
 from scipy.special import ndtr
 
 from lensplit.arrays import Array
-from lensplit.errors import InputError
-from lensplit.formats.reader import check_nz
-from lensplit.formats.text_table import read_numbers
 from lensplit.formats.vector import Nz
-from measurement.settings import Redshifts
+from lensplit.physics.redshifts import MAX_REDSHIFT
 
-MAX_REDSHIFT = 20.0
 _CHUNK = 4096
 
 
@@ -35,24 +31,6 @@ def photometric_nz(z: Array, error: Array, weight: Array, step: float = 0.005) -
         part = slice(start, start + _CHUNK)
         below += weight[part] @ ndtr((edges - z[part, None]) / error[part, None])
     return Nz(edges[:-1] + step / 2, np.diff(below) / (step * (below[-1] - below[0])))
-
-
-def tabulated_nz(options: Redshifts, allowed: set[int]) -> list[Nz]:
-    """Read one distribution from each column of a table; ``allowed`` says how many there may be."""
-    path = options.file
-    assert path is not None
-    table = read_numbers(path)
-    columns = options.columns or range(2, table.shape[1] + 1)
-    if len(columns) not in allowed or max(columns) > table.shape[1]:
-        raise InputError(
-            f"{path} has {table.shape[1]} columns, and must give z and then {max(allowed)} n(z); "
-            "choose among its columns with `nz: {file: ..., columns: [...]}`, counting z as 1."
-        )
-    table = table[np.argsort(table[:, 0])]
-    distributions = [Nz(table[:, 0], table[:, column - 1]) for column in columns]
-    for column, distribution in zip(columns, distributions, strict=True):
-        check_nz(distribution, f"{path}: the n(z) in column {column}")
-    return distributions
 
 
 def merged_nz(distributions: list[Nz], weights: Array) -> Nz:

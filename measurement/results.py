@@ -46,7 +46,7 @@ def read_all_sources(
     bins, numbers = [], []
     for options in settings.sources:
         for source in read_sources(options, team):
-            inside = fraction_inside(source.galaxies, footprint, options.file) if footprint else 1
+            inside = fraction_inside(source.galaxies, footprint, options)
             bins.append(source)
             numbers.append(inside * source.galaxies.effective_number)
     extras = {

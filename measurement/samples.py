@@ -1,6 +1,6 @@
 """Galaxies in memory, one redshift bin at a time."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Self
 
 import numpy as np
@@ -19,9 +19,14 @@ class Points:
     def __len__(self) -> int:
         return len(self.ra)
 
+    @property
+    def columns(self) -> list[Array]:
+        """Every array of the sample."""
+        return [getattr(self, field.name) for field in fields(self)]
+
     def select(self, keep: Mask | Indices | slice) -> Self:
         """Return the chosen objects."""
-        return replace(self, **{f.name: getattr(self, f.name)[keep] for f in fields(self)})
+        return type(self)(*(column[keep] for column in self.columns))
 
     def thinned(self, size: int) -> Self:
         """Return evenly spaced objects: all of them, or between ``size`` and twice as many."""

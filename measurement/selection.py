@@ -8,8 +8,8 @@ import numpy as np
 from lensplit.arrays import Array, Indices
 from lensplit.errors import InputError
 from lensplit.formats.catalogue import read_chunks
+from lensplit.physics.redshifts import MAX_REDSHIFT
 from measurement.parallel import Team
-from measurement.redshifts import MAX_REDSHIFT
 from measurement.settings import Catalogue
 
 _LARGEST = 1e29  # above every real value, and below the UNSEEN of healpy
@@ -57,9 +57,10 @@ class Rows:
 
     def positions(self, rows: Indices) -> dict[str, Array]:
         """Return RA and declination in degrees."""
+        unit = np.degrees(1) if self.options.position_unit == "rad" else 1
         return {
-            "ra": self.take(self.options.ra, rows, -360, 720),
-            "dec": self.take(self.options.dec, rows, -90, 90),
+            "ra": unit * self.take(self.options.ra, rows, -360 / unit, 720 / unit),
+            "dec": unit * self.take(self.options.dec, rows, -90 / unit, 90 / unit),
         }
 
     def weights(self, rows: Indices, rename: Callable[[str], str] = str) -> Array:

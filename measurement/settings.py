@@ -7,37 +7,29 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import (
     AfterValidator,
-    BeforeValidator,
+    Discriminator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    Tag,
     model_validator,
 )
 
 from lensplit.arrays import Array
-from lensplit.formats.configuration import Options, RelativePath
+from lensplit.formats.configuration import BareFile, OneOrMore, Options, RelativePath, require
+from lensplit.formats.kappa_filter import BeamFilter
+from lensplit.formats.nz_file import NzFile
 from lensplit.formats.rows import STATISTICS, TWO_POINT
 from lensplit.formats.sky_map import Frame, Ordering
 
 
 def _increasing(values: list[float]) -> list[float]:
-    if any(high <= low for low, high in pairwise(values)):
-        raise ValueError("write these in increasing order")
+    require(all(low < high for low, high in pairwise(values)), "write these in increasing order")
     return values
 
 
-def require(condition: object, message: str) -> None:
-    """Refuse a block of options unless ``condition`` holds."""
-    if not condition:
-        raise ValueError(message)
-
-
-OneOrMore = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
-BareFile = BeforeValidator(
-    lambda given: {"file": given} if isinstance(given, str | Path) else given
-)
 _NumberFirst = Field(union_mode="left_to_right")
 Edges = Annotated[list[float], Field(min_length=2, max_length=101), AfterValidator(_increasing)]
 Range = Annotated[Edges, Field(max_length=2)]
@@ -69,28 +61,33 @@ class ApertureMask(MaskFile):
 
 
 class Catalogue(Options):
-    """Positions in degrees. ``select`` keeps rows where a column has a value, or is in a range."""
+    """Equatorial positions. ``select`` keeps rows where a column has a value, or is in a range."""
 
     file: RelativePath
     table: Annotated[int | str, _NumberFirst] | None = None
     ra: str = "ra"
     dec: str = "dec"
+    position_unit: Literal["deg", "rad"] | None = None
     weight: str | None = None
     z: str | None = None
     select: dict[str, float | Range] = Field(default_factory=dict)
 
 
-class Redshifts(Options):
-    """An n(z): a text table of z and one column for each bin, or a column of the catalogue."""
+class NzColumn(Options):
+    """A column of the catalogue, whose histogram is the n(z)."""
 
-    file: RelativePath | None = None
-    columns: Annotated[list[Annotated[int, Field(ge=2)]], OneOrMore] | None = None
-    column: str | None = None
+    column: str
 
-    @model_validator(mode="after")
-    def _one_origin(self) -> Self:
-        require(bool(self.file) != bool(self.column), "give either `file` or `column`")
-        return self
+
+def _nz_origin(given: Any) -> str:
+    in_catalogue = isinstance(given, NzColumn) or (isinstance(given, dict) and "column" in given)
+    return "column" if in_catalogue else "file"
+
+
+Redshifts = Annotated[
+    Annotated[NzFile, BareFile, Tag("file")] | Annotated[NzColumn, Tag("column")],
+    Discriminator(_nz_origin),
+]
 
 
 class Galaxies(Catalogue):
@@ -98,12 +95,17 @@ class Galaxies(Catalogue):
 
     z_range: Range | None = None
     z_edges: Edges | None = None
-    nz: Annotated[Redshifts, BareFile] | None = None
+    nz: Redshifts | None = None
 
     @property
     def edges(self) -> list[float] | None:
         """The limits of the redshift bins; each includes its lower one."""
         return self.z_edges or self.z_range
+
+    @property
+    def nz_column(self) -> str | None:
+        """The column whose histogram is the n(z), if that is not read from a file."""
+        return self.nz.column if isinstance(self.nz, NzColumn) else None
 
     @model_validator(mode="after")
     def _binning_is_possible(self) -> Self:
@@ -280,7 +282,7 @@ class DensitySplitSettings(Measurement):
         return self
 
 
-class Filter(Options):
+class Filter(BeamFilter):
     """F(l): a Gaussian beam within a range of multipoles, times an optional table of l and F.
 
     ``apply`` is true if the map is still to be filtered, and false if it already has been.
@@ -291,11 +293,6 @@ class Filter(Options):
     ell_min: NonNegativeInt = 0
     ell_max: int = Field(ge=2, le=20_000)
     file: RelativePath | None = None
-
-    @model_validator(mode="after")
-    def _ordered(self) -> Self:
-        require(self.ell_min < self.ell_max, "`ell_min` must be below `ell_max`")
-        return self
 
 
 class Kappa(MapFile):

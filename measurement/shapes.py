@@ -8,9 +8,10 @@ import numpy as np
 
 from lensplit.arrays import Array, Indices
 from lensplit.errors import InputError
+from lensplit.formats.nz_file import NzFile, read_nz
 from lensplit.formats.vector import Nz
 from measurement.parallel import SERIAL, Team
-from measurement.redshifts import histogram_nz, merged_nz, tabulated_nz
+from measurement.redshifts import histogram_nz, merged_nz
 from measurement.samples import Sources
 from measurement.selection import Rows, read_bins
 from measurement.settings import Im3shape, Metacalibration, Sdss, Shapes
@@ -39,11 +40,10 @@ class SourceBin(NamedTuple):
 
 def read_sources(options: Shapes, team: Team = SERIAL) -> list[SourceBin]:
     """Read, select and calibrate the redshift bins of one catalogue."""
-    assert options.nz is not None
     method = options.calibration
     n_bins = len(options.edges) - 1 if options.edges else 1
     allowed = {1, n_bins} if isinstance(method, Sdss) else {n_bins}
-    tables = tabulated_nz(options.nz, allowed) if options.nz.file else []
+    tables = read_nz(options.nz, "src", allowed) if isinstance(options.nz, NzFile) else []
     sheared_sums = np.zeros((len(_STEPS), n_bins, 2))
 
     def add_sheared_selections(rows: Rows) -> None:
@@ -77,7 +77,7 @@ def read_sources(options: Shapes, team: Team = SERIAL) -> list[SourceBin]:
 
 
 def _columns(options: Shapes) -> list[str | None]:
-    columns = [options.e1, options.e2, options.nz.column if options.nz else None]
+    columns = [options.e1, options.e2, options.nz_column]
     match method := options.calibration:
         case Metacalibration():
             cuts = [n for n in (options.z, options.weight, *options.select) if n]
@@ -119,8 +119,8 @@ def _extract(options: Shapes, rows: Rows, chosen: Indices) -> dict[str, Array]:
             arrays["weight"] = 1 / (
                 rows.take(name, chosen, 0) ** 2 + method.intrinsic_dispersion**2
             )
-    if options.nz and options.nz.column:
-        arrays["z"] = rows.redshifts(options.nz.column, chosen)
+    if options.nz_column:
+        arrays["z"] = rows.redshifts(options.nz_column, chosen)
     first, second = SIGNS[options.convention]
     narrow: dict[str, Array] = {key: values.astype(np.float32) for key, values in arrays.items()}
     return narrow | {"shear": (first * e1 + 1j * second * e2).astype(np.complex64)}

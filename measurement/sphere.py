@@ -14,7 +14,6 @@ import numpy as np
 from lensplit.arrays import Array, Indices
 from lensplit.formats.sky_map import SkyMap
 
-ARCMIN = np.pi / (180 * 60)
 _CHUNK = 2**15  # discs at a time: the work arrays stay in the cache
 
 

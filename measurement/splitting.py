@@ -12,7 +12,8 @@ from lensplit.arrays import Array, Indices
 from lensplit.errors import InputError
 from lensplit.formats.sky_map import SkyMap
 from lensplit.physics.quantiles import quantile_shares
-from measurement.sphere import ARCMIN, count_around_pixels, mean_in_discs
+from lensplit.units import ARCMIN
+from measurement.sphere import count_around_pixels, mean_in_discs
 
 FINEST_MASK = 4096
 _SAMPLES_PER_RADIUS = 10  # a coarser mask is subdivided, to follow the edge of the aperture
@@ -90,7 +91,7 @@ def _binomial_blocks(raw: Indices, keep: Array) -> Iterator[tuple[Indices, slice
         kept = np.arange(max(0, int(n - most_lost)), n + 1)
         log_ways = gammaln(n + 1) - gammaln(kept + 1) - gammaln(n - kept + 1)
         log_law = log_keep[lines, None] * kept + log_lose[lines, None] * (n - kept) + log_ways
-        yield lines, slice(kept[0], n + 1), np.exp(log_law)
+        yield lines, slice(kept[0], n + 1), np.exp(np.maximum(log_law, -200))  # subnormals are slow
 
 
 def sum_by_count(raw: Indices, keep: Array, values: Array, n_counts: int) -> Array:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import yaml
 
-from lensplit.formats.atomic import atomic_path, refuse_existing
+from lensplit.formats.atomic import atomic_path, check_outputs, write_text
 from lensplit.formats.catalogue import write_catalogue
 from lensplit.formats.sky_map import SkyMap, write_map
 from lensplit.formats.vector import Nz
@@ -58,10 +58,8 @@ def write_survey(
         | dict(two_point or {}),
     }
     paths = {command: folder / f"{command.replace('-', '_')}.yaml" for command in configs}
-    for name in (*maps, *(name for entry in (tracers, *sources) for name in entry.values())):
-        refuse_existing(folder / name, overwrite=overwrite)
-    for path in paths.values():
-        refuse_existing(path, overwrite=overwrite)
+    names = [*maps, *(name for entry in (tracers, *sources) for name in entry.values())]
+    check_outputs(*(folder / name for name in names), *paths.values(), overwrite=overwrite)
 
     for name, sky in maps.items():
         write_map(sky, folder / name, simulated=True, overwrite=overwrite)
@@ -76,9 +74,8 @@ def write_survey(
         write_catalogue(columns, folder / f"{name}.fits", simulated=True, overwrite=overwrite)
         _write_nz(nz, folder / f"{name}_nz.txt", overwrite)
     for command, config in configs.items():
-        with atomic_path(paths[command], overwrite=overwrite) as scratch:
-            text = yaml.safe_dump(config, sort_keys=False, default_flow_style=None)
-            scratch.write_text(text, encoding="utf-8")
+        text = yaml.safe_dump(config, sort_keys=False, default_flow_style=None)
+        write_text(paths[command], text, overwrite=overwrite)
     return paths
 
 

@@ -14,7 +14,8 @@ from lensplit.errors import InputError
 from lensplit.formats.rows import Row
 from lensplit.formats.sky_map import SkyMap
 from lensplit.formats.vector import DataVector, refuse_oversized
-from measurement.correlations import Correlation, Correlator, Patched
+from measurement.checkpoints import NO_CHECKPOINTS, Checkpoints
+from measurement.correlations import Correlation, around, clustering, mean
 from measurement.footprint import (
     Footprint,
     LensBin,
@@ -28,7 +29,9 @@ from measurement.footprint import (
 )
 from measurement.jackknife import null_test, patch_centres
 from measurement.kappa import Discs, pixels_within, read_clusters, read_kappa
+from measurement.pair_sums import Correlator
 from measurement.parallel import SERIAL, Team
+from measurement.patches import Pair, Patched
 from measurement.results import angular_rows, measured_vector, read_all_sources
 from measurement.samples import Points, Scalars
 from measurement.selection import read_bins
@@ -39,15 +42,18 @@ Sample = TypeVar("Sample", bound=Points)
 
 
 class _Job(NamedTuple):
-    """A correlation, and for each of its signals a statistic, the name of a null test, or None."""
+    """An estimator on the sums of some pairs, and a statistic or a null test for each signal."""
 
-    run: Callable[[], Correlation]
+    estimator: Callable[..., Correlation]
+    pairs: list[Pair]
     statistics: tuple[str | None, ...]
     bins: tuple[int, ...] = ()
     nulls: tuple[str | None, ...] = ()
 
 
-def measure_two_point(settings: TwoPointSettings, team: Team = SERIAL) -> DataVector:
+def measure_two_point(
+    settings: TwoPointSettings, team: Team = SERIAL, checkpoints: Checkpoints = NO_CHECKPOINTS
+) -> DataVector:
     """Measure every statistic asked for. Every input is checked before pairs are summed."""
     edges = settings.angles.edges
     footprint = read_footprint(settings.mask) if settings.mask else None
@@ -67,16 +73,18 @@ def measure_two_point(settings: TwoPointSettings, team: Team = SERIAL) -> DataVe
 
     largest = max(lens_points or source_points, key=len)
     centres = patch_centres(largest, settings.n_patches, settings.seed)
-    correlator = Correlator(edges, centres, settings.bin_slop, settings.angle_slop, team)
+    correlator = Correlator(
+        edges, centres, settings.bin_slop, settings.angle_slop, team, checkpoints
+    )
 
     def divide(sample: Points, discs: list[Discs] = everywhere) -> Patched:
         return correlator.divide(_without(sample, discs))
 
+    shared = {sample: divide(sample) for sample in dict.fromkeys(randoms)}
     jobs = list(
         _jobs(
-            correlator,
             settings.statistics or settings.possible,
-            [(divide(g), divide(r)) for g, r in zip(lens_points, randoms, strict=True)],
+            [(divide(g), shared[r]) for g, r in zip(lens_points, randoms, strict=True)],
             [divide(sample) for sample in source_points],
             divide(kappa, [discs for _, discs in clusters]) if kappa else None,
             {name: divide(sample) for name, sample in systematics.items()},
@@ -87,59 +95,62 @@ def measure_two_point(settings: TwoPointSettings, team: Team = SERIAL) -> DataVe
 
     entries: list[tuple[Row, Array, float, float]] = []
     nulls = []
-    for job in team.bar(jobs, "Correlations"):
-        signals, weights, counts = job.run()
+    sums = correlator.sums([pair for job in jobs for pair in job.pairs])
+    for job in jobs:
+        signals, weights, counts = job.estimator(*(sums[pair] for pair in job.pairs))
         for statistic, samples in zip(job.statistics, signals, strict=False):
             if statistic:
                 rows = angular_rows(statistic, job.bins, edges)
                 entries += zip(rows, samples.T, weights, counts, strict=True)
         nulls += [null_test(n, s) for n, s in zip(job.nulls, signals, strict=False) if n]
-    labels, columns, weights, counts = zip(
+    labels, columns, pair_weights, pair_counts = zip(
         *sorted(entries, key=lambda e: e[0].sort_key), strict=True
     )
     vector = measured_vector(
         labels, np.array(columns).T, nulls, settings, footprint, lenses, sources
     )
     vector.extras.update(
-        source_extras, pair_weights=np.array(weights), pair_counts=np.array(counts)
+        source_extras, pair_weights=np.array(pair_weights), pair_counts=np.array(pair_counts)
     )
     return replace(vector, kappa_filter=kappa_filter)
 
 
 def _jobs(
-    correlator: Correlator,
     wanted: list[str],
     lenses: list[tuple[Patched, Patched]],
     sources: list[Patched],
     kappa: Patched | None,
     systematics: dict[str, Patched],
 ) -> Iterator[_Job]:
-    mean, around = partial(partial, correlator.mean), partial(partial, correlator.around)
     numbered_lenses, numbered_sources = list(enumerate(lenses, 1)), list(enumerate(sources, 1))
     shear_shear = tuple(name if name in wanted else None for name in ("xip", "xim"))
     if any(shear_shear):
         for (i, first), (j, second) in combinations_with_replacement(numbered_sources, 2):
-            yield _Job(mean(first, second), shear_shear, (i, j))
+            yield _Job(mean, [(first, second)], shear_shear, (i, j))
     if "gammat" in wanted:
         for (i, lens), (j, source) in product(numbered_lenses, numbered_sources):
             null = f"cross shear, lens bin {i}, source bin {j}"
-            yield _Job(around(*lens, source), ("gammat",), (i, j), (None, null))
+            yield _Job(around, [(p, source) for p in lens], ("gammat",), (i, j), (None, null))
     for i, lens in numbered_lenses:
         if "wtheta" in wanted:
-            yield _Job(partial(correlator.clustering, *lens), ("wtheta",), (i, i))
-        if "galaxy_cmbkappa" in wanted:
-            yield _Job(around(*lens, kappa), ("galaxy_cmbkappa",), (i, 1))
-    if "shear_cmbkappa" in wanted:
+            estimator = partial(clustering, ratio=lens[1].totals / lens[0].totals)
+            pairs = list(combinations_with_replacement(lens, 2))
+            yield _Job(estimator, pairs, ("wtheta",), (i, i))
+        if kappa and "galaxy_cmbkappa" in wanted:
+            yield _Job(around, [(p, kappa) for p in lens], ("galaxy_cmbkappa",), (i, 1))
+    if kappa and "shear_cmbkappa" in wanted:
         for j, source in numbered_sources:
             null = f"cross shear x kappa, source bin {j}"
-            yield _Job(mean(kappa, source), ("shear_cmbkappa",), (j, 1), (None, null))
+            yield _Job(mean, [(kappa, source)], ("shear_cmbkappa",), (j, 1), (None, null))
     for name, systematic in systematics.items():
         for i, lens in numbered_lenses:
-            yield _Job(around(*lens, systematic), (), nulls=(f"{name} x lens bin {i}",))
+            yield _Job(
+                around, [(p, systematic) for p in lens], (), nulls=(f"{name} x lens bin {i}",)
+            )
         for j, source in numbered_sources:
-            yield _Job(mean(systematic, source), (), nulls=(f"{name} x source bin {j}",))
+            yield _Job(mean, [(systematic, source)], (), nulls=(f"{name} x source bin {j}",))
         if kappa:
-            yield _Job(mean(systematic, kappa), (), nulls=(f"{name} x kappa",))
+            yield _Job(mean, [(systematic, kappa)], (), nulls=(f"{name} x kappa",))
 
 
 def _read_lenses_and_randoms(
@@ -153,8 +164,8 @@ def _read_lenses_and_randoms(
         if given := options.randoms:
             read = read_bins(given, options.edges, [], lambda r, c: {"weight": r.weights(c)}, team)
             samples = [Points(**arrays) for arrays in read]
+            fraction_inside(samples[0], footprint, given)
             if footprint:
-                fraction_inside(samples[0], footprint, given.file)
                 samples = [s.select(footprint.coverage.covers(s.ra, s.dec)) for s in samples]
             randoms += samples * (len(bins) // len(samples))
             continue

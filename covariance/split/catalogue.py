@@ -11,7 +11,7 @@ from covariance.split.survey import MockSurvey, SourceMap, load_survey
 from covariance.split.universe import Universe, stream
 from lensplit.arrays import Array
 from lensplit.errors import InputError
-from lensplit.formats.atomic import refuse_existing
+from lensplit.formats.atomic import check_outputs
 from lensplit.formats.cuts import split_settings
 from lensplit.formats.sky_map import SkyMap
 from measurement.footprint import LensBin, draw_points
@@ -30,7 +30,7 @@ def write_mock(
 
     It reaches the survey's ``fine_lmax``, and is independent of every mock in the covariance.
     """
-    refuse_existing(folder / "density_split.yaml", overwrite=overwrite)
+    check_outputs(folder / "density_split.yaml", overwrite=overwrite)
     survey = load_survey(settings)
     sizes = [round(source.effective_number) for source in survey.sources]
     if sum(sizes) > MAX_SOURCES:

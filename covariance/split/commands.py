@@ -8,17 +8,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from lensplit.command import overwrite_option
+from lensplit.command import FILE, FOLDER, overwrite_option, quiet_option
 
 if TYPE_CHECKING:
     from covariance.split.settings import MockSettings
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
-_FOLDER = click.Path(file_okay=False, path_type=Path)
 _processes_option = click.option(
     "--processes", type=click.IntRange(1), help="Without mpirun. [default: one for each core]"
 )
-_quiet_option = click.option("--quiet", is_flag=True, help="Show no progress.")
 
 
 def _run(
@@ -44,9 +41,9 @@ def _run(
 
 
 @click.command("mocks")
-@click.argument("config", type=_FILE)
+@click.argument("config", type=FILE)
 @_processes_option
-@_quiet_option
+@quiet_option
 @overwrite_option
 def mocks(config: Path, processes: int | None, quiet: bool, overwrite: bool) -> None:
     """Attach a covariance from log-normal mocks to density split statistics.
@@ -60,8 +57,8 @@ def mocks(config: Path, processes: int | None, quiet: bool, overwrite: bool) -> 
 
 
 @click.command("mock-catalogue")
-@click.argument("config", type=_FILE)
-@click.argument("folder", type=_FOLDER)
+@click.argument("config", type=FILE)
+@click.argument("folder", type=FOLDER)
 @click.option("--index", type=click.IntRange(0), default=0, help="Another gives another sky.")
 @overwrite_option
 def mock_catalogue(config: Path, folder: Path, index: int, overwrite: bool) -> None:
@@ -76,9 +73,9 @@ def mock_catalogue(config: Path, folder: Path, index: int, overwrite: bool) -> N
 
 @click.command("simulate-split")
 @click.argument("survey", type=click.Choice(["des", "sdss"]))
-@click.option("--output", "-o", type=_FILE, help="[default: SURVEY_density_split.fits]")
+@click.option("--output", "-o", type=FILE, help="[default: SURVEY_density_split.fits]")
 @_processes_option
-@_quiet_option
+@quiet_option
 @overwrite_option
 def simulate_split(
     survey: str, output: Path | None, processes: int | None, quiet: bool, overwrite: bool

@@ -1,12 +1,7 @@
 """Makes the mocks that a folder lacks, on local processes or on the ranks of ``mpirun``."""
 
 import logging
-import multiprocessing
-import os
-import signal
-import threading
-from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 from threadpoolctl import threadpool_limits
 
@@ -14,10 +9,10 @@ from covariance.split.settings import MockSettings
 from covariance.split.simulator import Simulator
 from covariance.split.store import Store, describe
 from covariance.split.survey import MockSurvey
+from lensplit.processes import on_workers
 from measurement.parallel import SERIAL, Team
 
 log = logging.getLogger("lensplit.covariance")
-_worker: dict[str, tuple[Simulator, Store]] = {}
 
 
 def make_mocks(settings: MockSettings, survey: MockSurvey, team: Team = SERIAL) -> Store:
@@ -34,13 +29,16 @@ def make_mocks(settings: MockSettings, survey: MockSurvey, team: Team = SERIAL) 
             store.record_settings()
             log.info("Preparing %d of %d mocks in %s", len(missing), settings.n_mocks, store.folder)
             simulator = Simulator(survey, settings.params, settings.seed, settings.nside_lines)
-        if team.comm:
-            missing, simulator = team.comm.bcast((missing, simulator))
+        missing, simulator = team.from_leader((missing, simulator))
         if simulator is None:
             return store
         done = settings.n_mocks - len(missing)
-        with team.bar(None, "Mocks", total=settings.n_mocks, initial=done, smoothing=0.02) as bar:
-            for _ in _run(simulator, store, missing, team):
+        processes = 1 if team.comm else min(team.threads, len(missing))
+        with (
+            on_workers(partial(_make_mock, simulator, store), processes) as make,
+            team.bar(None, "Mocks", total=settings.n_mocks, initial=done, smoothing=0.02) as bar,
+        ):
+            for _ in make(team.share(missing)):
                 # The ranks keep pace with one another, so the first one's progress stands for all.
                 bar.update(min(team.comm.size if team.comm else 1, bar.total - bar.n))
     if team.comm:
@@ -48,33 +46,5 @@ def make_mocks(settings: MockSettings, survey: MockSurvey, team: Team = SERIAL) 
     return store
 
 
-def _run(simulator: Simulator, store: Store, missing: list[int], team: Team) -> Iterator[None]:
-    processes = min(team.threads, len(missing))
-    if team.comm or processes == 1:
-        for index in team.share(missing):
-            store.save(index, simulator(index))
-            yield
-        return
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(processes, context, _start_worker, (simulator, store)) as pool:
-        yield from pool.map(_make_mock, missing)
-
-
-def _start_worker(simulator: Simulator, store: Store) -> None:
-    _worker["job"] = simulator, store
-    threadpool_limits(1)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C for all
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-
-
-def _end_with_parent() -> None:
-    """Leave no worker waiting for ever if the run is killed."""
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    os._exit(1)
-
-
-def _make_mock(index: int) -> None:
-    simulator, store = _worker["job"]
+def _make_mock(simulator: Simulator, store: Store, index: int) -> None:
     store.save(index, simulator(index))

@@ -5,9 +5,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, model_validator
 
-from lensplit.formats.configuration import Options, RelativePath
+from lensplit.formats.configuration import BareFile, OneOrMore, Options, RelativePath, require
+from lensplit.formats.reader import Supplement
 from lensplit.surveys import SPLIT_SURVEYS, SplitSurvey
-from measurement.settings import ApertureMask, BareFile, OneOrMore, require
+from measurement.settings import ApertureMask
 
 MAX_MOCKS = 100_000
 MAX_LMAX = 4096
@@ -82,7 +83,7 @@ class StandIn(Options):
         return SplitSurvey(**dict(self))
 
 
-class MockSettings(Options):
+class MockSettings(Supplement):
     """The configuration of ``lensplit-covariance mocks``."""
 
     data: RelativePath | None = None

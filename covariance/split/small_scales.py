@@ -14,9 +14,9 @@ from covariance.split.survey import MockSurvey
 from covariance.split.universe import Universe, stream
 from lensplit.arrays import Array
 from lensplit.formats.cuts import split_settings
+from lensplit.units import ARCMIN
 from measurement.harmonic import PixelTransform, annulus_filters, cross_power
 from measurement.samples import Points
-from measurement.sphere import ARCMIN
 from measurement.splitting import LinesOfSight, split_by_density
 
 _FINE_MOCKS = 2

@@ -12,7 +12,7 @@ from covariance.split.settings import MockSettings
 from covariance.split.survey import MockSurvey
 from lensplit.arrays import Array
 from lensplit.errors import InputError
-from lensplit.formats.atomic import atomic_path
+from lensplit.formats.atomic import atomic_path, write_text
 from lensplit.formats.cuts import split_settings
 from lensplit.formats.reading import reading
 
@@ -69,8 +69,7 @@ class Store:
 
     def record_settings(self) -> None:
         """Claim the folder for these settings."""
-        with atomic_path(self._record, overwrite=True) as scratch:
-            scratch.write_text(json.dumps(self.description, indent=1), encoding="utf-8")
+        write_text(self._record, json.dumps(self.description, indent=1), overwrite=True)
 
     def path(self, index: int) -> Path:
         """Return the file of a mock."""

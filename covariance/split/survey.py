@@ -10,16 +10,16 @@ from covariance.split.settings import MAX_LMAX, MockSettings, ShapeNoise
 from lensplit.arrays import Array, Indices
 from lensplit.errors import InputError
 from lensplit.formats.cuts import split_settings
-from lensplit.formats.reader import read_vector
 from lensplit.formats.rows import DENSITY_SPLIT
 from lensplit.formats.sky_map import SkyMap
 from lensplit.formats.vector import DataVector
+from lensplit.units import ARCMIN
 from measurement.footprint import read_footprint, read_fractions
 from measurement.parallel import SERIAL, Team
 from measurement.results import read_all_sources
 from measurement.samples import Sources
 from measurement.settings import DensitySplitSettings
-from measurement.sphere import ARCMIN, count_around_pixels
+from measurement.sphere import count_around_pixels
 
 MAX_SOURCE_BINS = 20
 MAX_TRACERS = 200_000_000
@@ -205,7 +205,7 @@ def _template(settings: MockSettings, measured: DensitySplitSettings | None) -> 
             f"`output` is the data file {paths[0]}, which would lose its smallest angles; choose "
             "another name."
         )
-    return read_vector(paths[0])
+    return settings.read_data(paths[0])
 
 
 def _rows_to_simulate(vector: DataVector, theta_min: float | None) -> DataVector:

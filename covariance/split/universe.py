@@ -11,8 +11,8 @@ from covariance.split.survey import MockSurvey, pixels_near
 from covariance.split.tracers import draw_tracers
 from lensplit.formats.cuts import split_settings
 from lensplit.physics.cylinders import top_hat
+from lensplit.units import ARCMIN
 from measurement.samples import Points
-from measurement.sphere import ARCMIN
 
 _MARGIN_DEG = 1.0  # the fields are log-normal this far beyond the mask, at least
 _STREAMS = ("sky", "shapes", "small scales", "fine sky", "catalogue")

@@ -18,7 +18,8 @@ from covariance.two_point.settings import KappaMap, Survey
 from lensplit.arrays import Array
 from lensplit.errors import InputError
 from lensplit.formats.vector import DataVector
-from lensplit.physics.two_point import ARCMIN, filter_at_integers
+from lensplit.physics.two_point import filter_at_integers
+from lensplit.units import ARCMIN
 from measurement.footprint import read_fractions
 
 

@@ -4,10 +4,8 @@ from pathlib import Path
 
 import click
 
-from lensplit.command import overwrite_option
+from lensplit.command import EXISTING_FILE, FILE, overwrite_option
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
-_EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _halo_model_option = click.option(
     "--halo-model/--no-halo-model",
     default=True,
@@ -19,7 +17,7 @@ _figure_option = click.option(
 
 
 @click.command("two-point")
-@click.argument("config", type=_FILE)
+@click.argument("config", type=FILE)
 @overwrite_option
 def two_point(config: Path, overwrite: bool) -> None:
     """Attach an analytic covariance to two-point functions.
@@ -29,21 +27,20 @@ def two_point(config: Path, overwrite: bool) -> None:
     from covariance.outputs import Outputs
     from covariance.two_point.analytic import analytic_covariance
     from covariance.two_point.settings import TwoPointCovarianceSettings
-    from lensplit.formats.reader import read_vector
 
     settings = TwoPointCovarianceSettings.read(config)
     outputs = Outputs(settings.output, figures=settings.figures, overwrite=overwrite)
-    vector = read_vector(settings.data_file)
+    vector = settings.read_data(settings.data_file)
     covariance = analytic_covariance(vector, settings)
     click.echo(outputs.write(covariance.attached_to(vector), covariance.parts))
 
 
 @click.command("des-y1-planck")
-@click.option("--official", type=_EXISTING_FILE, required=True, help="The DES Y1 3x2pt file.")
-@click.option("--cross", type=_EXISTING_FILE, required=True, help="The DES Y1 x Planck vector.")
-@click.option("--noise", type=_EXISTING_FILE, required=True, help="noise_plancksmica.txt")
-@click.option("--pixel-window", type=_EXISTING_FILE, required=True, help="HPIX1024_pixwin.txt")
-@click.option("--output", "-o", type=_FILE, default="des_y1_planck_5x2pt.fits", show_default=True)
+@click.option("--official", type=EXISTING_FILE, required=True, help="The DES Y1 3x2pt file.")
+@click.option("--cross", type=EXISTING_FILE, required=True, help="The DES Y1 x Planck vector.")
+@click.option("--noise", type=EXISTING_FILE, required=True, help="noise_plancksmica.txt")
+@click.option("--pixel-window", type=EXISTING_FILE, required=True, help="HPIX1024_pixwin.txt")
+@click.option("--output", "-o", type=FILE, default="des_y1_planck_5x2pt.fits", show_default=True)
 @_halo_model_option
 @_figure_option
 @overwrite_option
@@ -75,7 +72,7 @@ def des_y1_planck(
 
 
 @click.command("simulate-5x2pt")
-@click.option("--output", "-o", type=_FILE, default="des_5x2pt.fits", show_default=True)
+@click.option("--output", "-o", type=FILE, default="des_5x2pt.fits", show_default=True)
 @_halo_model_option
 @_figure_option
 @overwrite_option

@@ -4,16 +4,16 @@ import json
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
 from lensplit.errors import InputError
-from lensplit.formats.configuration import Options, RelativePath
+from lensplit.formats.configuration import OneOrMore, Options, RelativePath
 from lensplit.formats.kappa_filter import BeamFilter
+from lensplit.formats.reader import Supplement
 from lensplit.formats.vector import DataVector
 from measurement.settings import Angles, Map
 
 FULL_SKY_DEG2 = 41253
-_AS_LIST = BeforeValidator(lambda given: [given] if isinstance(given, str | int | float) else given)
 _PER_BIN = {
     "lens_density_arcmin2": "lenses",
     "source_density_arcmin2": "sources",
@@ -44,9 +44,9 @@ class Survey(Options):
 
     area_deg2: Annotated[float, Field(ge=1, le=FULL_SKY_DEG2)] | None = None
     mask: Map | None = None
-    lens_density_arcmin2: Annotated[list[PositiveFloat], _AS_LIST] | None = None
-    source_density_arcmin2: Annotated[list[PositiveFloat], _AS_LIST] | None = None
-    sigma_e: Annotated[list[Annotated[float, Field(gt=0, le=2)]], _AS_LIST] | None = None
+    lens_density_arcmin2: Annotated[list[PositiveFloat], OneOrMore] | None = None
+    source_density_arcmin2: Annotated[list[PositiveFloat], OneOrMore] | None = None
+    sigma_e: Annotated[list[Annotated[float, Field(gt=0, le=2)]], OneOrMore] | None = None
     randoms_per_lens: PositiveFloat | None = None
     kappa: KappaMap | None = None
     angles: Angles | None = None
@@ -94,7 +94,7 @@ class Survey(Options):
         )
 
 
-class TwoPointCovarianceSettings(Survey):
+class TwoPointCovarianceSettings(Survey, Supplement):
     """The configuration of ``lensplit-covariance two-point``."""
 
     data_file: RelativePath

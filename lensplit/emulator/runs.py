@@ -1,7 +1,6 @@
 """The CAMB runs that train and validate the emulator, each saved as it finishes."""
 
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,8 @@ from tqdm import tqdm
 from lensplit.emulator.boltzmann import Densities, Transfer, run_camb
 from lensplit.emulator.domain import PRIOR, cold_fraction
 from lensplit.formats.atomic import atomic_path
+from lensplit.formats.reading import reading
+from lensplit.processes import on_workers
 
 
 def training_points(count: int) -> list[Densities]:
@@ -46,19 +47,15 @@ def _run_and_save(folder: Path, point: Densities) -> None:
 
 
 def _load(path: Path) -> Transfer:
-    with np.load(path) as stored:
+    with reading(path, "a CAMB run; delete it to run it again"), np.load(path) as stored:
         return Transfer(stored["k"], stored["matter"])
 
 
 def solve_all(points: list[Densities], folder: Path, processes: int) -> list[Transfer]:
     """Return CAMB's result at each point, running only those that ``folder`` lacks."""
     missing = [point for point in points if not _run_path(folder, point).exists()]
-    pool = ProcessPoolExecutor(processes, mp_context=multiprocessing.get_context("spawn"))
-    try:
-        jobs = [pool.submit(_run_and_save, folder, point) for point in missing]
+    with on_workers(partial(_run_and_save, folder), min(processes, len(missing))) as run_all:
         done = len(points) - len(missing)
-        for job in tqdm(as_completed(jobs), desc="CAMB", total=len(points), initial=done):
-            job.result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+        for _ in tqdm(run_all(missing), desc="CAMB", total=len(points), initial=done):
+            pass
     return [_load(_run_path(folder, point)) for point in points]

@@ -2,22 +2,27 @@
 
 import csv
 import itertools
+import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import astropy.table
+import h5py
 import numpy as np
 from astropy.io import fits
 
 from lensplit.arrays import Array
 from lensplit.errors import InputError
 from lensplit.formats.atomic import atomic_path
+from lensplit.formats.containers import format_of, open_fits
 from lensplit.formats.reading import reading
 
 MAX_ROWS = 2_000_000_000
 CHUNK_ROWS = 1_000_000
 _HEADER_LINES = 1000  # how far down a text file its column names may stand
+_PARQUET = (".parquet", ".parq", ".pq")
 
 Chunk = dict[str, Array]
 Table = str | int | None
@@ -43,13 +48,12 @@ def read_chunks(path: Path, columns: Sequence[str], *, table: Table = None) -> I
 
     The suffix gives the format. ``table`` is a FITS extension, or an HDF5 group or dataset.
     """
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    columns = list(dict.fromkeys(columns))
+    suffix, columns = _suffix(path), list(dict.fromkeys(columns))
     if suffix in (".fits", ".fit", ".fts"):
         kind, chunks = "a FITS table", _fits_chunks(path, columns, table)
     elif suffix in (".h5", ".hdf5", ".hdf"):
         kind, chunks = "an HDF5 catalogue", _hdf5_chunks(path, columns, table)
-    elif suffix in (".parquet", ".parq", ".pq"):
+    elif suffix in _PARQUET:
         kind, chunks = "a Parquet catalogue", _parquet_chunks(path, columns)
     else:
         kind, chunks = "a UTF-8 text catalogue", _text_chunks(path, columns)
@@ -61,6 +65,45 @@ def read_chunks(path: Path, columns: Sequence[str], *, table: Table = None) -> I
             yield {name: values.astype(float) for name, values in chunk.items()}
 
 
+def list_tables(path: Path) -> list[tuple[str, int, list[str]]]:
+    """Return the name, the number of rows and the columns of each table in a file."""
+    if _suffix(path) in _PARQUET:
+        from pyarrow.parquet import read_metadata
+
+        metadata = read_metadata(path)
+        return [("Parquet", metadata.num_rows, metadata.schema.names)]
+    match format_of(path):
+        case "fits":
+            with open_fits(path) as hdus:
+                return [
+                    (
+                        f"FITS extension {n} {hdu.name}".strip(),
+                        hdu.header["NAXIS2"],
+                        hdu.columns.names,
+                    )
+                    for n, hdu in enumerate(hdus)
+                    if "TFIELDS" in hdu.header
+                ]
+        case "hdf5":
+            with h5py.File(path) as file:
+                lengths = {name: len(column) for name, column in _hdf5_columns(file).items()}
+            return [
+                ("HDF5", size, [name for name in lengths if lengths[name] == size])
+                for size in dict.fromkeys(lengths.values())
+            ]
+    line, _, fields = _text_header(path, [])
+    with path.open("rb") as file:
+        rest = itertools.islice(file, line, None)
+        n_rows = sum(bool(text.partition(b"#")[0].strip()) for text in rest)
+    if all(re.match(r"[-+]?\.?\d", field) for field in fields):
+        return [("text", n_rows + 1, [f"{len(fields)} unnamed columns"])]
+    return [("text", n_rows, fields)]
+
+
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
 def _refuse_oversized(n_rows: int, path: Path) -> None:
     if n_rows > MAX_ROWS:
         raise InputError(f"{path} has {n_rows} rows, and the limit is {MAX_ROWS}; split it.")
@@ -68,7 +111,7 @@ def _refuse_oversized(n_rows: int, path: Path) -> None:
 
 def _fits_chunks(path: Path, columns: list[str], table: Table) -> Iterator[Chunk]:
     extension = 1 if table is None else table
-    with fits.open(path) as hdus:
+    with open_fits(path) as hdus:
         n_rows, present = hdus[extension].header["NAXIS2"], hdus[extension].columns.names
     names = {name: match_column(name, present, path) for name in columns}
     _refuse_oversized(n_rows, path)
@@ -80,9 +123,8 @@ def _fits_chunks(path: Path, columns: list[str], table: Table) -> Iterator[Chunk
             yield {name: np.array(rows[stored]) for name, stored in names.items()}
 
 
-def _hdf5_chunks(path: Path, columns: list[str], table: Table) -> Iterator[Chunk]:
-    import h5py
-
+def _hdf5_columns(root: h5py.HLObject) -> dict[str, Any]:
+    """Return every dataset under a node, and every field of a compound one, by its path."""
     present = {}
 
     def collect(name: str, node: h5py.HLObject) -> None:
@@ -91,12 +133,16 @@ def _hdf5_chunks(path: Path, columns: list[str], table: Table) -> Iterator[Chunk
                 key = f"{name}/{field}".lstrip("/") if field else name
                 present[key] = node.fields(field) if field else node
 
+    if isinstance(root, h5py.Group):
+        root.visititems(collect)
+    else:
+        collect("", root)
+    return present
+
+
+def _hdf5_chunks(path: Path, columns: list[str], table: Table) -> Iterator[Chunk]:
     with h5py.File(path) as file:
-        root = file[str(table or "/")]
-        if isinstance(root, h5py.Group):
-            root.visititems(collect)
-        else:
-            collect("", root)
+        present = _hdf5_columns(file[str(table or "/")])
         data = {name: present[match_column(name, list(present), path)] for name in columns}
         lengths = {name: len(column) for name, column in data.items()}
         n_rows = max(lengths.values())

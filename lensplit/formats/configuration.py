@@ -6,7 +6,14 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
 import yaml
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    ValidationInfo,
+)
 from pydantic import model_validator as validator
 
 from lensplit.errors import InputError
@@ -18,6 +25,16 @@ def _beside_configuration(path: Path, info: ValidationInfo) -> Path:
 
 
 RelativePath = Annotated[Path, AfterValidator(_beside_configuration)]
+OneOrMore = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
+BareFile = BeforeValidator(
+    lambda given: {"file": given} if isinstance(given, str | Path) else given
+)
+
+
+def require(condition: object, message: str) -> None:
+    """Refuse a block of options unless ``condition`` holds."""
+    if not condition:
+        raise ValueError(message)
 
 
 class _TextLoader(yaml.SafeLoader):
@@ -56,10 +73,7 @@ class Options(BaseModel):
         """Read a YAML file. Paths inside it are relative to its folder."""
         path = Path(path)
         with reading(path, "a YAML configuration"), path.open("rb") as file:
-            try:
-                content = yaml.load(file, _TextLoader)
-            except yaml.YAMLError as error:
-                raise ValueError(error) from error
+            content = yaml.load(file, _TextLoader)
         return cls.parse(content, str(path), folder=path.absolute().parent)
 
     @classmethod

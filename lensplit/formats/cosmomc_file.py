@@ -26,6 +26,8 @@ def read_dataset(path: Path) -> DataVector:
         _, z, _, *columns = read_numbers(file(key)).T
         return tuple(Nz(z, column) for column in columns)
 
+    if "like_approx" in settings:
+        raise InputError(f"{path} holds CMB band powers; it is for likelihoods.PlanckLensing.")
     statistics = settings.get("data_types", "").split()
     if not statistics or set(statistics) - set(TWO_POINT):
         raise InputError(f"{path}: data_types is {statistics}; choose among {TWO_POINT}.")
@@ -45,6 +47,7 @@ def read_dataset(path: Path) -> DataVector:
         covariance=np.loadtxt(file("cov_file"), ndmin=2),
         lenses=distributions("nz_gal_file"),
         sources=distributions("nz_file"),
+        metadata={"theta_unit": "arcmin"},
         origin=str(path),
     )
     used = settings.get("used_data_types", "").split() or statistics

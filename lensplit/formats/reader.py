@@ -1,48 +1,105 @@
-"""One way in for every data file: recognise its format, read it, check it, sort it."""
+"""One way in for every data file: recognise its format, read it, complete it, check it, sort it."""
 
-import warnings
+import logging
+from dataclasses import replace
 from pathlib import Path
-
-import h5py
-import numpy as np
-from astropy.io import fits
+from typing import Annotated, Any
 
 from lensplit.errors import InputError
+from lensplit.formats.angles import arcmin_per_unit
+from lensplit.formats.configuration import BareFile, Options
+from lensplit.formats.containers import format_of
+from lensplit.formats.nz_file import NzFile, check_nz, read_nz
 from lensplit.formats.reading import reading
 from lensplit.formats.rows import DENSITY_SPLIT, STATISTICS, Row
 from lensplit.formats.sacc_file import read_sacc
-from lensplit.formats.twopoint_file import is_twopoint, read_twopoint
-from lensplit.formats.vector import DataVector, Nz
+from lensplit.formats.twopoint_file import read_twopoint
+from lensplit.formats.vector import DataVector
+
+_KIND = "a SACC, twopoint FITS or .dataset file"
+
+log = logging.getLogger(__name__)
 
 
-def read_vector(path: Path | str) -> DataVector:
-    """Read a SACC, twopoint FITS or CosmoMC ``.dataset`` file, with rows in the standard order."""
-    path = Path(path)
-    with reading(path, "a SACC, twopoint FITS or .dataset file"):
-        vector = _read(path)
+class Supplement(Options):
+    """What a data file may lack: the unit of its angles, and n(z) that replace any of its own."""
+
+    theta_unit: str | None = None
+    lens_nz: Annotated[NzFile, BareFile] | None = None
+    source_nz: Annotated[NzFile, BareFile] | None = None
+
+    def read_data(self, path: Path) -> DataVector:
+        """Read a data file with these options, and put its rows in the standard order."""
+        vector = read_as_stored(path, self.theta_unit)
+        if vector.skipped:
+            log.warning(
+                "%s: skipping %s, which lensplit does not model.", path, ", ".join(vector.skipped)
+            )
+        if self.lens_nz:
+            vector = replace(
+                vector, lenses=tuple(read_nz(self.lens_nz, "lens", {len(vector.lenses)}))
+            )
+        if self.source_nz:
+            vector = replace(
+                vector, sources=tuple(read_nz(self.source_nz, "src", {len(vector.sources)}))
+            )
+        return checked(vector)
+
+
+def read_vector(path: Path | str, **supplement: Any) -> DataVector:
+    """Read a SACC, twopoint FITS or CosmoMC ``.dataset`` file, with rows in the standard order.
+
+    The keywords are the options of ``Supplement``.
+    """
+    return Supplement.parse(supplement, "The options of read_vector").read_data(Path(path))
+
+
+def read_as_stored(path: Path, theta_unit: str | None = None) -> DataVector:
+    """Read a file without judging its content. An n(z) that it lacks is empty."""
+    with reading(path, _KIND):
+        match format_of(path):
+            case "sacc":
+                return read_sacc(path, theta_unit)
+            case "twopoint":
+                return read_twopoint(path, theta_unit)
+            case "dataset":
+                from lensplit.formats.cosmomc_file import read_dataset
+
+                arcmin_per_unit("arcmin", theta_unit, str(path))
+                return read_dataset(path)
+    raise InputError(f"{path} is not {_KIND}, or not a complete one; `lensplit info` tells which.")
+
+
+def checked(vector: DataVector) -> DataVector:
+    """Return the rows in the standard order, or refuse a vector that no model could predict."""
     if not vector.rows:
-        raise InputError(f"{path} holds none of the statistics {', '.join(STATISTICS)}.")
+        raise InputError(
+            f"{vector.origin} holds {list(vector.skipped)}, and none of {', '.join(STATISTICS)}."
+        )
     for row in vector.rows:
         _check_row(row, vector)
+    _check_unit(vector)
     for role, distributions in (("lens", vector.lenses), ("source", vector.sources)):
         for number, distribution in enumerate(distributions, 1):
-            check_nz(distribution, f"{path}: the n(z) of {role} bin {number}")
+            if not len(distribution.z):
+                raise InputError(
+                    f"{vector.origin} has no n(z) for {role} bin {number}; name a file of them "
+                    f"with the option `{role}_nz`."
+                )
+            check_nz(distribution, f"{vector.origin}: the n(z) of {role} bin {number}")
     return vector.in_standard_order()
 
 
-def _read(path: Path) -> DataVector:
-    if path.suffix.lower() == ".dataset":
-        from lensplit.formats.cosmomc_file import read_dataset
-
-        return read_dataset(path)
-    if not h5py.is_hdf5(path):
-        with warnings.catch_warnings():
-            # astropy only warns of a file that ends early, and reads what there is.
-            warnings.filterwarnings("error", "File may have been truncated|Error validating header")
-            with fits.open(path, lazy_load_hdus=False) as hdus:
-                if is_twopoint(hdus):
-                    return read_twopoint(hdus, path)
-    return read_sacc(path)
+def _check_unit(vector: DataVector) -> None:
+    """Take angles of no stated unit for arcmin, as is the custom, unless they look too small."""
+    angles = [row.theta for row in vector.rows if row.theta]
+    if not angles or {"theta_unit", "lensplit_format"} & vector.metadata.keys():
+        return
+    if max(angles) < 5 or (max(angles) < 20 and min(angles) < 1):
+        raise InputError(
+            f"{vector.origin} states no unit for its angles, which run from {min(angles):.3g} to "
+            f"{max(angles):.3g}; set the option `theta_unit` to deg, rad or arcmin."
+        )
 
 
 def _check_row(row: Row, vector: DataVector) -> None:
@@ -60,17 +117,7 @@ def _check_row(row: Row, vector: DataVector) -> None:
     inside = 0 <= row.theta_min < row.theta_max and row.theta_min <= row.theta <= row.theta_max
     if not (0 < row.theta < 180 * 60 and (inside or row.theta_min == row.theta_max == 0)):
         raise InputError(
-            f"{vector.origin}: {row} has theta = {row.theta:g} and the edges {row.theta_min:g}, "
-            f"{row.theta_max:g}; give a positive angle in arcmin, between its edges if it has any."
+            f"{vector.origin}: {row} has theta = {row.theta:g} arcmin and the edges "
+            f"{row.theta_min:g}, {row.theta_max:g}; give a positive angle below 180 degrees, "
+            "between its edges if it has any, and check `theta_unit`."
         )
-
-
-def check_nz(distribution: Nz, label: str) -> None:
-    """Refuse a table that is not a redshift distribution; ``label`` starts the message."""
-    z, nz = distribution
-    if len(z) < 2 or not np.all(np.diff(z) > 0):
-        raise InputError(f"{label} needs two or more redshifts, in increasing order.")
-    if not np.all(np.isfinite(nz)):
-        raise InputError(f"{label} is not finite at z = {z[~np.isfinite(nz)][0]:g}; repair it.")
-    if nz[z > 0].sum() <= 0:
-        raise InputError(f"{label} has no galaxies at z > 0; fill it, or remove the bin.")

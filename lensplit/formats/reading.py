@@ -1,13 +1,20 @@
 """What every reader says of a file that is missing or damaged."""
 
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from zipfile import BadZipFile
+
+from yaml import YAMLError
 
 from lensplit.errors import InputError
 
 # A warning arrives here only if its reader has made it an error, as for a truncated FITS file.
-_COMPLAINTS = (OSError, ValueError, KeyError, TypeError, IndexError, AttributeError, UserWarning)
+_COMPLAINTS = (
+    *(OSError, EOFError, zlib.error, BadZipFile, YAMLError, RuntimeError, UserWarning),
+    *(ValueError, LookupError, TypeError, AttributeError),
+)
 
 
 @contextmanager

@@ -6,24 +6,31 @@ import json
 import logging
 import re
 import warnings
+from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 import sacc
+from astropy.units import UnitsWarning
 
 from lensplit import __version__
+from lensplit.arrays import Array
 from lensplit.errors import InputError
+from lensplit.formats.angles import arcmin_per_unit
 from lensplit.formats.atomic import atomic_path
-from lensplit.formats.rows import STATISTICS, Role, Row
-from lensplit.formats.vector import DataVector, KappaFilter, Nz, refuse_oversized
+from lensplit.formats.containers import open_fits
+from lensplit.formats.rows import STATISTICS, Row
+from lensplit.formats.sacc_tracers import QUANTITIES, natural_order, number_bins
+from lensplit.formats.vector import NO_NZ, DataVector, KappaFilter, Nz, refuse_oversized
 
 FORMAT_VERSION = 1
 _EXTRA = "extra_"
 _ESCAPED = "json:"  # marks text that a FITS table cannot hold as it is
 _BY_TYPE = {statistic.sacc_type.lower(): name for name, statistic in STATISTICS.items()}
-_QUANTITY = {"lens": "galaxy_density", "src": "galaxy_shear", "cmbkappa": "cmb_convergence"}
-_NAME_HINT = {"lens": "lens", "src": "src|source|shear", "cmbkappa": "cmb|kappa"}
+_UNIT_KEYS = ("theta_unit", "theta_units", "angle_unit", "angle_units", "sep_units")
 
 log = logging.getLogger(__name__)
 
@@ -33,13 +40,13 @@ def write_sacc(vector: DataVector, path: Path | str, *, overwrite: bool = False)
     content = sacc.Sacc()
     for role, distributions in (("lens", vector.lenses), ("src", vector.sources)):
         for index, (z, nz) in enumerate(distributions):
-            content.add_tracer("NZ", f"{role}{index}", z, nz, quantity=_QUANTITY[role])
+            content.add_tracer("NZ", f"{role}{index}", z, nz, quantity=QUANTITIES[role])
     if vector.kappa_filter is None:
         if any(name.endswith("cmbkappa") for name in vector.statistics):
             raise InputError(f"{vector.origin} needs the filter of its CMB map to be written.")
     else:
         content.add_tracer(
-            "Map", "cmbkappa", 0, *vector.kappa_filter, quantity=_QUANTITY["cmbkappa"]
+            "Map", "cmbkappa", 0, *vector.kappa_filter, quantity=QUANTITIES["cmbkappa"]
         )
     for row, value in zip(vector.rows, vector.values, strict=True):
         names = [role if role == "cmbkappa" else f"{role}{n - 1}" for role, n in row.tracers]
@@ -69,44 +76,81 @@ def _unescape(value: Any) -> Any:
     return json.loads(value.removeprefix(_ESCAPED)) if escaped else value
 
 
-def read_sacc(path: Path) -> DataVector:
-    """Read the statistics that we model from a SACC file, and name those left out."""
+def _load(path: Path) -> sacc.Sacc:
     # sacc remarks on older layouts, which it reads correctly.
     with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
         warnings.simplefilter("ignore", DeprecationWarning)
-        content = sacc.Sacc.load(str(path))
-    if content.metadata.get("lensplit_format", 0) > FORMAT_VERSION:
+        warnings.simplefilter("ignore", UnitsWarning)
+        return sacc.Sacc.load(str(path))
+
+
+def _column_units(path: Path) -> dict[str, str]:
+    """Return the TUNIT of each data type's angles, which sacc drops. Refuse too large a file."""
+    if h5py.is_hdf5(path):
+        with h5py.File(path) as file:
+            refuse_oversized(sum(map(len, file.get("data", {}).values())), str(path))
+    if h5py.is_hdf5(path) or path.name.endswith(".hdf5.gz"):
+        return {}
+    with open_fits(path) as hdus:
+        tables = [hdu for hdu in hdus if hdu.header.get("SACCTYPE") == "data"]
+        refuse_oversized(sum(hdu.header["NAXIS2"] for hdu in tables), str(path))
+        return {
+            hdu.header["SACCNAME"]: column.unit
+            for hdu in tables
+            for column in hdu.columns
+            if column.name.lower() == "theta"
+        }
+
+
+def _stated_unit(entries: Mapping[str, Any]) -> str | None:
+    return next((str(_unescape(v)) for k, v in entries.items() if k.lower() in _UNIT_KEYS), None)
+
+
+def read_tracers(path: Path) -> dict[str, Nz]:
+    """Return each n(z) of a SACC file, in the natural order of the names."""
+    tracers = _load(path).tracers
+    found = {name: _distribution(tracers[name]) for name in sorted(tracers, key=natural_order)}
+    return {name: nz for name, nz in found.items() if nz is not NO_NZ}
+
+
+def read_sacc(path: Path, theta_unit: str | None = None) -> DataVector:
+    """Read the statistics that we model from a SACC file, and name those left out."""
+    column_units, content = _column_units(path), _load(path)
+    metadata = {key: _unescape(value) for key, value in content.metadata.items()}
+    if metadata.get("lensplit_format", 0) > FORMAT_VERSION:
         raise InputError(f"{path} was written by a later lensplit; upgrade to read it.")
     kept = [i for i, point in enumerate(content.data) if point.data_type.lower() in _BY_TYPE]
-    if skipped := [kind for kind in content.get_data_types() if kind.lower() not in _BY_TYPE]:
-        log.warning("%s: skipping %s, which lensplit does not model.", path, ", ".join(skipped))
-    refuse_oversized(len(content.data), str(path))
     points = [content.data[i] for i in kept]
     pairs = [(_BY_TYPE[point.data_type.lower()], tuple(point.tracers)) for point in points]
-    by_role = _tracers_by_role(dict.fromkeys(pairs), content.tracers, path)
-    names = _bin_names(by_role, content.tracers)
-    if len(names["cmbkappa"]) > 1:
-        raise InputError(f"{path} has the CMB maps {names['cmbkappa']}; keep one in a file.")
-    rows = []
-    for point, pair in zip(points, pairs, strict=True):
-        roles = STATISTICS[pair[0]].roles
-        bins = (names[r].index(name) + 1 for r, name in zip(roles, by_role[pair], strict=True))
-        rows.append(_row(pair[0], tuple(bins), point.tags))
-    metadata = {key: _unescape(value) for key, value in content.metadata.items()}
+    names, bins = number_bins(pairs, content.tracers, path)
+
+    file_unit = _stated_unit(metadata) or ("arcmin" if "lensplit_format" in metadata else None)
+    scale_of = cache(lambda stated: arcmin_per_unit(stated, theta_unit, str(path)))
+    scales = [
+        scale_of(_stated_unit(point.tags) or column_units.get(point.data_type) or file_unit)
+        for point in points
+    ]
+    rows = tuple(
+        _row(pair[0], bins[pair], point.tags, scale or 1.0)
+        for point, pair, scale in zip(points, pairs, scales, strict=True)
+    )
+    if any(hasattr(point.tags.get("window"), "weight") for point in points):
+        log.warning("%s: ignoring its tabulated windows; only bin edges shape the model.", path)
+    metadata = {key: value for key, value in metadata.items() if key.lower() not in _UNIT_KEYS}
+    if all(scale for scale, row in zip(scales, rows, strict=True) if row.theta):
+        metadata["theta_unit"] = "arcmin"
+    cmb = next((content.tracers.get(name) for name in names["cmbkappa"]), None)
     return DataVector(
-        rows=tuple(rows),
+        rows=rows,
         values=np.array([np.ma.filled(point.value, np.nan) for point in points], dtype=float),
         covariance=(
-            np.array(content.covariance.dense, dtype=float)[np.ix_(kept, kept)]
+            np.asarray(content.covariance.dense, dtype=float)[np.ix_(kept, kept)]
             if content.has_covariance()
             else None
         ),
-        lenses=tuple(Nz(*_columns(content, n, ("z", "nz"), path)) for n in names["lens"]),
-        sources=tuple(Nz(*_columns(content, n, ("z", "nz"), path)) for n in names["src"]),
-        kappa_filter=next(
-            (KappaFilter(*_columns(content, n, ("ell", "beam"), path)) for n in names["cmbkappa"]),
-            None,
-        ),
+        lenses=tuple(_distribution(content.tracers.get(name)) for name in names["lens"]),
+        sources=tuple(_distribution(content.tracers.get(name)) for name in names["src"]),
+        kappa_filter=KappaFilter(*found) if (found := _columns(cmb, "ell", "beam")) else None,
         metadata={key: value for key, value in metadata.items() if not key.startswith(_EXTRA)},
         extras={
             key.removeprefix(_EXTRA): np.array(value, dtype=float)
@@ -114,88 +158,28 @@ def read_sacc(path: Path) -> DataVector:
             if key.startswith(_EXTRA)
         },
         origin=str(path),
+        skipped=tuple(kind for kind in content.get_data_types() if kind.lower() not in _BY_TYPE),
     )
 
 
-def _row(statistic: str, bins: tuple[int, ...], tags: dict[str, Any]) -> Row:
+def _row(statistic: str, bins: tuple[int, ...], tags: dict[str, Any], scale: float) -> Row:
     tags = {tag.lower(): value for tag, value in tags.items()}
     window = tags.get("window")  # the top-hat windows of sacc are bin edges too
     return Row(
         statistic,
         bins,
-        theta=float(tags.get("theta", 0)),
-        theta_min=float(tags.get("theta_min", getattr(window, "min", 0))),
-        theta_max=float(tags.get("theta_max", getattr(window, "max", 0))),
+        theta=scale * float(tags.get("theta", 0)),
+        theta_min=scale * float(tags.get("theta_min", getattr(window, "min", 0))),
+        theta_max=scale * float(tags.get("theta_max", getattr(window, "max", 0))),
         quantile=int(tags.get("quantile", 0)),
     )
 
 
-def _columns(content: sacc.Sacc, name: str, columns: tuple[str, str], path: Path) -> list[Any]:
-    tracer = content.tracers[name]
-    if not all(hasattr(tracer, column) for column in columns):
-        raise InputError(
-            f"{path}: the tracer {name!r} is a {type(tracer).__name__}, with no "
-            f"{' and '.join(columns)}; store galaxies as NZ tracers and the CMB as a Map."
-        )
-    return [np.array(getattr(tracer, column), dtype=float) for column in columns]
+def _columns(tracer: Any, *names: str) -> list[Array]:
+    """Return the named arrays of a tracer, or none if it is of another kind."""
+    has_them = all(hasattr(tracer, name) for name in names)
+    return [np.array(getattr(tracer, name), dtype=float) for name in names if has_them]
 
 
-_Pair = tuple[str, tuple[str, ...]]
-
-
-def _tracers_by_role(
-    pairs: dict[_Pair, None], tracers: dict[str, Any], path: Path
-) -> dict[_Pair, tuple[str, ...]]:
-    """Order each pair of tracers as its statistic's roles: pipelines differ on which is first."""
-    certain = {
-        (name, STATISTICS[statistic].roles[0])
-        for statistic, names in pairs
-        for name in names
-        if len(set(STATISTICS[statistic].roles)) == 1
-    }
-
-    def evidence(name: str, role: Role) -> int:
-        return (
-            8 * (hasattr(tracers[name], "beam") == (role == "cmbkappa"))
-            + 4 * ((name, role) in certain)
-            + 2 * (tracers[name].quantity == _QUANTITY[role])
-            + bool(re.search(_NAME_HINT[role], name, re.IGNORECASE))
-        )
-
-    ordered = {}
-    for statistic, names in pairs:
-        roles = STATISTICS[statistic].roles
-        if missing := [name for name in names if name not in tracers]:
-            raise InputError(
-                f"{path}: its {statistic} rows use the tracer {missing[0]!r}, but the file holds "
-                f"only {sorted(tracers)}; add that tracer."
-            )
-        if len(names) != len(roles):
-            raise InputError(f"{path}: {statistic} rows need the tracers {roles}, not {names}.")
-        forward, backward = (sum(map(evidence, order, roles)) for order in (names, names[::-1]))
-        ordered[statistic, names] = names if forward >= backward else names[::-1]
-    return ordered
-
-
-def _bin_names(
-    by_role: dict[_Pair, tuple[str, ...]], tracers: dict[str, Any]
-) -> dict[Role, list[str]]:
-    """List the tracers of each role in natural order, with their siblings that no row uses."""
-    used: dict[Role, set[str]] = {"lens": set(), "src": set(), "cmbkappa": set()}
-    for (statistic, _), names in by_role.items():
-        for role, name in zip(STATISTICS[statistic].roles, names, strict=True):
-            used[role].add(name)
-    # Counting unused siblings keeps each bin's number when rows are removed from a file.
-    for name in set(tracers).difference(*used.values()):
-        owners = [role for role in used if _stem(name) in map(_stem, used[role])]
-        if owners in (["lens"], ["src"]):
-            used[owners[0]].add(name)
-    return {role: sorted(names, key=_natural) for role, names in used.items()}
-
-
-def _stem(name: str) -> str:
-    return re.sub(r"\d+", "", name)
-
-
-def _natural(name: str) -> list[Any]:
-    return [int(part) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
+def _distribution(tracer: Any) -> Nz:
+    return Nz(*found) if (found := _columns(tracer, "z", "nz")) else NO_NZ

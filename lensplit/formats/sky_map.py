@@ -13,6 +13,7 @@ from lensplit.arrays import Array, Indices, Mask
 from lensplit.errors import InputError
 from lensplit.formats.atomic import atomic_path
 from lensplit.formats.catalogue import match_column
+from lensplit.formats.containers import open_fits
 from lensplit.formats.reading import reading
 
 MAX_PIXELS = 12 * 8192**2  # the whole sky at 0.43'
@@ -114,7 +115,7 @@ def read_map(
     ``frame`` and ``ordering`` stand in for header cards that are absent; a map that names no
     frame is equatorial. ``drop_zeros`` saves memory on masks.
     """
-    with reading(path, "a HEALPix or healsparse map"), fits.open(path) as hdus:
+    with reading(path, "a HEALPix or healsparse map"), open_fits(path) as hdus:
         if len(hdus) < 2:
             raise InputError(f"{path} has no table of pixels; save it with healpy.write_map.")
         header = hdus[1].header
@@ -139,6 +140,18 @@ def read_map(
     if np.any(np.diff(sky.pixels) == 0):
         raise InputError(f"{path} lists a pixel more than once; keep one row for each.")
     return sky
+
+
+def describe_header(path: Path) -> dict[str, str]:
+    """Return whichever of its ordering, frame and columns a map's header states."""
+    header = fits.getheader(path, 1)
+    sparse = header.get("PIXTYPE") == "HEALSPARSE"
+    stated = {
+        "ordering": "healsparse" if sparse else header.get("ORDERING"),
+        "frame": _frame_of(header, path),
+        "columns": ", ".join(header["TTYPE*"].values()),
+    }
+    return {key: value for key, value in stated.items() if value}
 
 
 def _frame_of(header: fits.Header, path: Path) -> Frame | None:

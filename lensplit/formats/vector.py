@@ -21,6 +21,9 @@ class Nz(NamedTuple):
     nz: Array
 
 
+NO_NZ = Nz(np.empty(0), np.empty(0))  # of a bin whose file does not give one
+
+
 class KappaFilter(NamedTuple):
     """The filter F(l) of the CMB lensing map: linear between the multipoles, zero outside."""
 
@@ -34,7 +37,7 @@ class DataVector:
 
     ``metadata`` holds numbers and text. ``extras`` holds arrays that no likelihood fits, such as
     null tests; they keep the shape that they were written with. ``origin`` names the vector in
-    messages.
+    messages, and ``skipped`` the statistics of its file that we do not model.
     """
 
     rows: tuple[Row, ...]
@@ -46,6 +49,7 @@ class DataVector:
     metadata: dict[str, Any] = field(default_factory=dict)
     extras: dict[str, Array] = field(default_factory=dict)
     origin: str = "the data vector"
+    skipped: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         size = len(self.rows)

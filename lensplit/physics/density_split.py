@@ -18,7 +18,8 @@ from lensplit.physics.limber import LineOfSight, Slices
 from lensplit.physics.lognormal import LogNormal, quantile_means, quantile_response
 from lensplit.physics.matter import Matter
 from lensplit.physics.redshifts import MAX_SHIFT, Distributions, highest_redshift
-from lensplit.physics.two_point import ARCMIN, edges_in_radians
+from lensplit.physics.two_point import edges_in_radians
+from lensplit.units import ARCMIN
 
 MIN_APERTURE_ARCMIN = 1.0
 

@@ -36,11 +36,18 @@ def _bessel_integral(transform: Transform, x: Array) -> Array:
     return x * j1(x)
 
 
+def annulus_integral(
+    transform: Transform, k: Array, low: Array | float, high: Array | float
+) -> Array:
+    """Return the integral of J(k theta) over the area of a flat annulus."""
+    difference = _bessel_integral(transform, k * high) - _bessel_integral(transform, k * low)
+    return 2 * np.pi * difference / k**2
+
+
 def _flat(transform: Transform, ell: Array, low: float, high: float) -> Array:
     if low == high:
         return ell / (2 * np.pi) * _bessel(transform, ell * low)
-    difference = _bessel_integral(transform, ell * high) - _bessel_integral(transform, ell * low)
-    return difference / (np.pi * ell * (high**2 - low**2))
+    return ell * annulus_integral(transform, ell, low, high) / (2 * np.pi**2 * (high**2 - low**2))
 
 
 def weights_at_integers(transform: Transform, ell_max: int, low: float, high: float) -> Array:

@@ -15,8 +15,8 @@ from lensplit.formats.vector import DataVector
 from lensplit.physics import kernels, transforms
 from lensplit.physics.limber import LineOfSight, Multipoles, Slices
 from lensplit.physics.matter import Matter
+from lensplit.units import ARCMIN
 
-ARCMIN = np.pi / (180 * 60)
 TRANSFORMS: dict[str, transforms.Transform] = {
     "xip": "j0",
     "xim": "j4",

@@ -34,7 +34,7 @@ from lensplit.formats.rows import Row
 from lensplit.formats.sacc_file import write_sacc
 from lensplit.formats.sky_map import SkyMap, write_map
 from lensplit.gaussian import Gaussian, resamplings
-from lensplit.physics.two_point import ARCMIN
+from lensplit.units import ARCMIN
 from measurement.footprint import draw_points
 from measurement.settings import TwoPointSettings
 from measurement.survey_files import write_survey

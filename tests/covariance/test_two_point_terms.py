@@ -24,8 +24,9 @@ from lensplit.formats.rows import Row
 from lensplit.formats.vector import DataVector
 from lensplit.physics.background import Z_NODES
 from lensplit.physics.transforms import weights_at_integers
-from lensplit.physics.two_point import ARCMIN, TRANSFORMS, edges_in_radians, filter_at_integers
+from lensplit.physics.two_point import TRANSFORMS, edges_in_radians, filter_at_integers
 from lensplit.physics.wavenumbers import LN_X
+from lensplit.units import ARCMIN
 
 PARAMS = COSMOLOGY | {"b1": 1.4, "b2": 1.9, "m1": 0.1, "dz_src2": 0.03, "A_IA": 1.0}
 SURVEY = Survey(

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import sacc
-from builders import two_point_vector
+from builders import assert_same, two_point_vector
 from reference_cases import DES_Y1
 from twopoint_writer import write_twopoint
 
@@ -14,14 +14,6 @@ from lensplit.formats.reader import read_vector
 from lensplit.formats.sacc_file import write_sacc
 from lensplit.formats.text_table import read_numbers
 from lensplit.formats.vector import Nz
-
-
-def assert_same(found, expected):
-    assert [row[:2] for row in found.rows] == [row[:2] for row in expected.rows]
-    np.testing.assert_allclose([row[2:] for row in found.rows], [row[2:] for row in expected.rows])
-    np.testing.assert_array_equal(found.values, expected.values)
-    np.testing.assert_array_equal(found.covariance, expected.covariance)
-    np.testing.assert_array_equal(found.lenses + found.sources, expected.lenses + expected.sources)
 
 
 @pytest.fixture
@@ -107,7 +99,7 @@ def test_an_angle_with_no_unit_is_refused(tmp_path):
 def test_a_missing_tracer_is_named(content, tmp_path):
     del content.tracers["src1"]
     content.save_fits(str(tmp_path / "a.fits"))
-    with pytest.raises(InputError, match="tracer 'src1'"):
+    with pytest.raises(InputError, match=r"no n\(z\) for source bin 2.*source_nz"):
         read_vector(tmp_path / "a.fits")
 
 

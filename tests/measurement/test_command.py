@@ -86,4 +86,12 @@ def test_one_failing_rank_ends_the_others():
     )
     done = subprocess.run([*MPIRUN, code], capture_output=True, text=True, timeout=120, check=False)
     assert done.returncode
-    assert "disk full" in done.stderr
+    assert "Rank 1: Error: disk full" in done.stderr
+
+
+def test_a_mistake_that_every_rank_finds_is_reported_once():
+    code = "from measurement.cli import main; main(['two-point', 'absent.yaml'])"
+    done = subprocess.run([*MPIRUN, code], capture_output=True, text=True, timeout=120, check=False)
+    assert done.returncode
+    (line,) = done.stderr.splitlines()
+    assert "There is no file" in line

@@ -177,7 +177,7 @@ def test_sdss_bins_are_merged_with_relative_weights(shapes, tmp_path):
 def test_tracer_redshifts_are_convolved_with_their_errors(z_error, tmp_path):
     z = np.random.default_rng(3).uniform(0.1, 0.6, 300)
     write_catalogue(
-        {"ra": z, "dec": z, "z": z, "err": 0.1 * z}, tmp_path / "t.fits", simulated=True
+        {"ra": 100 + z, "dec": z, "z": z, "err": 0.1 * z}, tmp_path / "t.fits", simulated=True
     )
     options = Lenses(file=tmp_path / "t.fits", z="z", z_range=[0.2, 0.45], z_error=z_error)
     ((galaxies, nz),) = read_lenses(options, None)
@@ -193,7 +193,7 @@ def no_long_work(monkeypatch):
         raise AssertionError("the long work started")
 
     monkeypatch.setattr("measurement.density_split.shear_sums", fail)
-    monkeypatch.setattr("measurement.correlations.Correlator._sums", fail)
+    monkeypatch.setattr("measurement.pair_sums.Correlator.sums", fail)
 
 
 @pytest.mark.usefixtures("no_long_work")

@@ -5,6 +5,7 @@ import treecorr
 from scipy.integrate import quad
 from scipy.special import eval_legendre, lpmv
 
+from lensplit.units import ARCMIN
 from measurement.close_pairs import close_pair_sums
 from measurement.density_split import JackknifeSplit, quantile_contrast, shear_sums
 from measurement.harmonic import annulus_filters
@@ -14,7 +15,6 @@ from measurement.parallel import SERIAL, Team
 from measurement.profiles import count_narrow_bins, shear_profiles
 from measurement.results import null_tests
 from measurement.samples import Points, Sources
-from measurement.sphere import ARCMIN
 from measurement.splitting import LinesOfSight, split_by_density
 from measurement.toy_survey import round_mask, toy_survey
 

@@ -7,18 +7,24 @@ import treecorr
 from astropy.coordinates import SkyCoord
 from scipy.stats import kstest
 
+from lensplit.errors import InputError
 from lensplit.formats.catalogue import write_catalogue
 from lensplit.formats.sky_map import SkyMap, write_map
-from measurement.correlations import Correlator
+from measurement.correlations import mean
 from measurement.footprint import draw_points
 from measurement.jackknife import assign_patches, leave_one_out, null_test, patch_centres
 from measurement.kappa import filtered, kappa_filter, read_clusters
+from measurement.pair_sums import Correlator
 from measurement.results import null_tests
 from measurement.samples import Points, Scalars, Sources
 from measurement.settings import Clusters, Filter
 
 EDGES = np.geomspace(20, 160, 4)
 EXACT = {"bin_slop": 0, "angle_slop": 0}
+
+
+def mean_of(correlator, *pair):
+    return mean(correlator.sums([pair])[pair])
 
 
 @pytest.fixture(scope="module")
@@ -87,12 +93,12 @@ def test_closed_forms_around_a_point_mass(scatter, separations):
     sources = Sources(ra, dec, np.ones(len(ra)), -1 / (60 * z.conj()) ** 2)
     correlator = Correlator(EDGES, patch_centres(sources, 3), 0.05, 0.02)
     lens = correlator.divide(Points(np.zeros(1), np.zeros(1), np.ones(1)))
-    tangential, cross = correlator.mean(lens, correlator.divide(sources)).signals[:, 0]
+    tangential, cross = mean_of(correlator, lens, correlator.divide(sources)).signals[:, 0]
     expected = 2 * np.diff(np.log(EDGES)) / np.diff(EDGES**2)
     assert tangential == pytest.approx(expected, rel=0.03)
     assert np.abs(cross / expected).max() < 1e-3
     cone = Scalars(ra, dec, sources.weight, separations((0, 0), (ra, dec))[0])
-    mean_angle = correlator.mean(lens, correlator.divide(cone)).signals[0, 0]
+    mean_angle = mean_of(correlator, lens, correlator.divide(cone)).signals[0, 0]
     assert mean_angle == pytest.approx(2 / 3 * np.diff(EDGES**3) / np.diff(EDGES**2), rel=0.015)
 
 
@@ -111,7 +117,7 @@ def test_shape_noise_follows_the_stored_dispersion_density_and_pairs(files, surv
     for _ in range(60):
         turned = sources.shear * np.exp(2j * np.pi * rng.random(len(sources)))
         sample = correlator.divide(replace(sources, shear=turned))
-        noise.append(correlator.mean(sample, sample).signals[:, 0].ravel())
+        noise.append(mean_of(correlator, sample, sample).signals[:, 0].ravel())
     variance = 2 * sigma_e**4 / vector.extras["pair_counts"]
     assert np.mean(np.square(noise) / variance) == pytest.approx(1, abs=0.2)
 
@@ -219,6 +225,20 @@ def test_systematics_are_correlated_with_every_field(files, survey):
         f"copy x {n}" for n in ("lens bin 1", "source bin 1", "source bin 2", "kappa")
     ]
     assert p_values["copy x lens bin 1"] < 0.01
+
+
+def test_positions_in_radians_are_asked_about_and_then_converted(files, survey):
+    ra, dec, weight, shear = survey.sources[0].galaxies.columns
+    columns = {"ra": np.radians(ra), "dec": np.radians(dec), "weight": weight}
+    columns |= {"e1": shear.real, "e2": shear.imag}
+    write_catalogue(columns, files.folder / "radians.fits", simulated=True)
+    alone = {"lenses": [], "kappa": None, "mask": None}
+    degrees = files.two_point_options["sources"][0]
+    radians = degrees | {"file": "radians.fits"}
+    with pytest.raises(InputError, match="`position_unit`"):
+        files.two_point(sources=radians, **alone)
+    found = files.two_point(sources=radians | {"position_unit": "rad"}, **alone)
+    assert found.values == pytest.approx(files.two_point(sources=degrees, **alone).values)
 
 
 def test_null_p_values_are_uniform_even_with_few_patches():

@@ -17,7 +17,8 @@ from lensplit.physics import kernels
 from lensplit.physics.limber import LineOfSight
 from lensplit.physics.matter import eisenstein_hu_theory, evolve
 from lensplit.physics.spectra import angular_spectra
-from lensplit.physics.two_point import ARCMIN, TwoPointModel
+from lensplit.physics.two_point import TwoPointModel
+from lensplit.units import ARCMIN
 
 MATTER = evolve(eisenstein_hu_theory(0.3, 0.047, 0.7, 30), 0.96, sigma8=0.8)[0]
 FINE = np.arange(0.00025, 2.6, 0.0005)

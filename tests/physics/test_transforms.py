@@ -6,7 +6,7 @@ from scipy.special import eval_legendre, jv
 from lensplit.physics import transforms
 from lensplit.physics.cylinders import top_hat
 from lensplit.physics.limber import Multipoles
-from lensplit.physics.two_point import ARCMIN
+from lensplit.units import ARCMIN
 
 ORDERS = {"j0": 0, "j2": 2, "j4": 4}
 

@@ -1,0 +1,41 @@
+"""Cobaya's last words on a failed run, cut down to the message.
+
+Cobaya 3.6 prints a traceback even for errors that it has explained. With ``--debug`` we leave its
+report as it is.
+"""
+
+import logging
+import sys
+
+from cobaya.log import LoggedError, is_debug
+from cobaya.mpi import OtherProcessError
+
+from lensplit.errors import FORESEEN, explain
+
+_TORN = "If a full disk or a kill cut its files short, run `lensplit repair` on the chain first."
+_REMEDIES = {
+    "covmat is not a positive-definite": "If `As` is sampled, make it the last sampled parameter: "
+    "anywhere else, its variance is lost to rounding in that test.",
+    "Error when loading samples": _TORN,
+    "Can't open covmat file": _TORN,
+}
+
+
+def _shorten(record: logging.LogRecord) -> bool:
+    error = getattr(sys, "last_value", None)  # set by Python before it calls Cobaya's hook
+    if is_debug() or "Traceback" not in record.getMessage():
+        return True
+    if isinstance(error, FORESEEN):
+        record.msg = explain(error)
+        if isinstance(error, OSError) and error.errno and not error.filename:  # Cobaya's own files
+            record.msg += ". Put that right, run `lensplit repair` on the chain, and resume it."
+    elif isinstance(error, LoggedError):
+        record.msg = " ".join(text for key, text in _REMEDIES.items() if key in str(error))
+    elif isinstance(error, OtherProcessError | KeyboardInterrupt):
+        record.msg = ""
+    return bool(record.msg)
+
+
+def drop_tracebacks() -> None:
+    """Filter the report of any run that uses one of our components."""
+    logging.getLogger("exception handler").addFilter(_shorten)

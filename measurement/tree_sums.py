@@ -1,0 +1,98 @@
+"""Pair sums by TreeCorr, between each two neighbouring patches."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache, partial
+
+import numpy as np
+import treecorr
+
+from lensplit.arrays import Array
+from lensplit.units import ARCMIN
+from measurement.checkpoints import Checkpoints
+from measurement.parallel import Team
+from measurement.patches import N_SUMS, Pair, neighbours, samples_in
+from measurement.samples import Points, Scalars, Sources
+
+_SIGNALS = {
+    "NN": (),
+    "NG": ("raw_xi", "raw_xi_im"),
+    "NK": ("raw_xi",),
+    "KK": ("xi",),
+    "KG": ("xi", "xi_im"),
+    "GG": ("xip", "xim"),
+}
+_CHORD_LIMIT_ARCMIN = 300  # up to here the faster straight distance is within 0.03% of the arc
+
+
+def _catalogue(points: Points) -> treecorr.Catalog:
+    fields = {"k": points.value} if isinstance(points, Scalars) else {}
+    if isinstance(points, Sources):
+        fields = {"g1": points.shear.real, "g2": points.shear.imag}
+    return treecorr.Catalog(
+        ra=points.ra, dec=points.dec, w=points.weight, ra_units="deg", dec_units="deg", **fields
+    )
+
+
+def tree_sums(
+    pairs: Sequence[Pair],
+    edges_arcmin: Array,
+    centres: Array,
+    slops: tuple[float, float],
+    team: Team,
+    checkpoints: Checkpoints,
+) -> Array:
+    """Return the sums that each patch takes part in, and then their total.
+
+    The shape is (n_patches + 1, n_pair, N_SUMS, n_bin). ``slops`` are those of bin and angle.
+    """
+    samples, n_bins = samples_in(pairs), len(edges_arcmin) - 1
+    counters = {
+        kind: getattr(treecorr, f"{kind}Correlation")(
+            min_sep=edges_arcmin[0],
+            max_sep=edges_arcmin[-1],
+            nbins=n_bins,
+            sep_units="arcmin",
+            bin_slop=slops[0],
+            angle_slop=slops[1],
+            metric="Arc" if edges_arcmin[-1] > _CHORD_LIMIT_ARCMIN else "Euclidean",
+            num_threads=team.threads,
+            verbose=0,
+        )
+        for kind in _SIGNALS
+    }
+
+    # A catalogue holds its tree. Sweeping from south to north builds each about once.
+    @lru_cache(maxsize=8 + 3 * math.isqrt(len(centres)))
+    def catalogues(patch: int) -> dict[object, treecorr.Catalog]:
+        filled = [sample for sample in samples if len(sample.members[patch])]
+        return {s: _catalogue(s.points.select(s.members[patch])) for s in filled}
+
+    def between(i: int, j: int) -> Array:
+        sums, here, there = np.zeros((len(pairs), N_SUMS, n_bins)), catalogues(i), catalogues(j)
+        for row, (first, second) in zip(sums, pairs, strict=True):
+            counter = counters[kind := first.kind + second.kind]
+            counter.clear()
+            for left, right in [(here, there), (there, here)][: 1 + (i != j and first != second)]:
+                if first in left and second in right:
+                    if left[first] is right[second]:
+                        counter.process_auto(left[first])
+                    else:
+                        counter.process_cross(left[first], right[second])
+            row[-2:] = counter.weight, counter.npairs
+            for place, name in enumerate(_SIGNALS[kind]):
+                row[place] = getattr(counter, name)
+        return sums
+
+    def around(i: int, partners: list[int]) -> Array:
+        return np.array([between(i, j) for j in partners])
+
+    sweep = np.argsort(centres[:, 2], kind="stable")
+    rank, near = np.argsort(sweep), neighbours(samples, centres, edges_arcmin[-1] * ARCMIN)
+    total = np.zeros((len(centres) + 1, len(pairs), N_SUMS, n_bins))
+    for i in team.bar(team.share(sweep.tolist()), "Close pairs"):
+        partners = [j for j in near[i].tolist() if rank[j] >= rank[i]]
+        found = checkpoints.recall(f"tree_{i}", partial(around, i, partners))
+        for j, sums in zip(partners, found, strict=True):
+            total[list({i, j, -1})] += sums
+    return team.add_up(total)

@@ -1,0 +1,75 @@
+from dataclasses import replace
+from itertools import combinations_with_replacement
+
+import numpy as np
+import pytest
+
+from measurement.correlations import clustering, mean
+from measurement.jackknife import jackknife_covariance, patch_centres
+from measurement.pair_sums import Correlator
+from measurement.samples import Points, Scalars, Sources
+
+EDGES = np.geomspace(15, 150, 8)
+
+
+def errors(found, exact):
+    """Return the differences in sigmas, and the ratios of the jackknife errors."""
+    sigma, own = (np.sqrt(np.diag(jackknife_covariance(s))) for s in (exact, found))
+    return (found[0] - exact[0]) / sigma, own / sigma
+
+
+@pytest.mark.parametrize("centre", [(0, -30), (100, 89.5), (200, -90)])
+def test_every_kind_of_pair_and_its_jackknife_match_exact_sums(scatter, centre):
+    rng = np.random.default_rng(0)
+
+    def points(size):
+        return (*scatter(rng, size, *centre, 2.5), rng.uniform(0.5, 2, size))
+
+    def shears(size):
+        return Sources(*points(size), rng.normal(size=2 * size).view(complex))
+
+    lenses = Points(*points(400))
+    # A twin beside each lens is the clustering that must not leak into wider bins.
+    lenses = Points(*(np.append(c, c - 1e-3 * (c is lenses.weight)) for c in lenses.columns))
+    randoms = replace(Points(*points(1200)), weight=np.ones(1200))
+    exact = Correlator(EDGES, patch_centres(lenses, 8), 0, 0)
+    samples = (lenses, randoms, shears(1000), shears(900), Scalars(*points(900), rng.random(900)))
+    lens, random, first, second, kappa = map(exact.divide, samples)
+    means = [(first, first), (first, second), (lens, first), (kappa, second), (lens, kappa)]
+    counts = list(combinations_with_replacement((lens, random), 2))
+
+    def signals(sums):
+        w = clustering(*(sums[pair] for pair in counts), ratio=random.totals / lens.totals)
+        return np.hstack(
+            [s for c in (*(mean(sums[p]) for p in means), w) for s in c.signals if s.any()]
+        )
+
+    truth = exact.sums(means + counts)
+    found = replace(exact, bin_slop=0.1).sums_with(means + counts, range(7))
+    offsets, ratios = errors(signals(found), signals(truth))
+    assert np.sqrt(np.mean(offsets**2)) < 0.15
+    assert ratios.mean() == pytest.approx(1, abs=0.03)
+    for pair in means:
+        assert found[pair][2:] == pytest.approx(truth[pair][2:], rel=0.02)
+
+
+def test_a_noiseless_signal_is_unbiased_where_the_methods_meet(scatter):
+    rng = np.random.default_rng(1)
+    ra, dec = scatter(rng, 200_000, 0, 0, 3)
+    z = -((ra + 180) % 360 - 180) + 1j * dec
+    sources = Sources(ra, dec, np.ones(len(ra)), -z / z.conj())  # a tangential shear of 1
+    correlator = Correlator(EDGES, patch_centres(sources, 3), 0.1, 0.01)
+    lens = correlator.divide(Points(np.zeros(1), np.zeros(1), np.ones(1)))
+    pair = lens, correlator.divide(sources)
+    tangential, cross = mean(correlator.sums_with([pair], range(2, 6))[pair]).signals[:, 0]
+    assert tangential == pytest.approx(1, abs=2e-3)
+    assert cross == pytest.approx(0, abs=2e-3)
+
+
+def test_the_method_follows_the_density_and_the_slop(scatter):
+    rng = np.random.default_rng(2)
+    dense = Points(*scatter(rng, 400_000, 0, 0, 5), np.ones(400_000))
+    correlator = Correlator(EDGES, patch_centres(dense, 4))
+    pairs = [[(sample, sample)] for sample in map(correlator.divide, (dense, dense.thinned(2000)))]
+    assert [len(correlator.fourier_bins(p)) for p in pairs] == [7, 0]
+    assert not replace(correlator, bin_slop=0).fourier_bins(pairs[0])
