@@ -47,7 +47,7 @@ def _draw(axes: Axes, fit: Fit, index: list[int]) -> None:
         bins = ",".join(map(str, first.bins[first.statistic == "split_shear" :]))
         title = rf"$\theta\,{SYMBOLS[first.statistic]}$  {bins}"
         axes.set(xscale="log", xlabel=r"$\theta$ [arcmin]", title=title)
-        axes.tick_params(which="minor", labelbottom=False)
+        axes.minorticks_off()  # they take most of the time to draw
     elif first.quantile:
         x, factor = np.array([vector.rows[i].quantile for i in index]), np.ones(len(index))
         axes.set(xlabel="quantile", xticks=x, title="relative count")

@@ -8,6 +8,9 @@ from lensplit.errors import InputError
 from lensplit.formats.vector import DataVector
 
 _SINGULAR = 1e-10  # the share of a row's variance that the rows before it leave unexplained
+# Reading a large matrix from memory is most of a step. Single precision halves that, and changes
+# chi-squared by about 1e-4 as long as the share above is not small.
+_LARGE, _WELL_CONDITIONED = 1500, 1e-4
 
 
 def resamplings(vector: DataVector) -> int | None:
@@ -45,11 +48,14 @@ class Gaussian:
                 f"{row}. Cut the rows that others determine, or rebuild it."
             )
         self.log_determinant = 2 * float(np.log(np.diag(factor) * errors).sum())
-        self._whitener = np.asfortranarray(lapack.dtrtri(factor, lower=True)[0] / errors)
+        single = len(errors) > _LARGE and np.diag(factor).min() ** 2 > _WELL_CONDITIONED
+        inverse = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+        self._whitener = np.asfortranarray(inverse, np.float32 if single else float)
+        self._multiply, self._errors = blas.strmv if single else blas.dtrmv, errors
 
     def whiten(self, residual: Array) -> Array:
         """Return residuals, shape (n_row,), made independent and of unit variance."""
-        return blas.dtrmv(self._whitener, residual, lower=True)
+        return self._multiply(self._whitener, residual / self._errors, lower=True).astype(float)
 
     def chi2(self, prediction: Array) -> float:
         """Return the chi-squared of a prediction."""

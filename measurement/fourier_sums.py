@@ -20,7 +20,7 @@ from lensplit.units import ARCMIN
 from measurement.checkpoints import Checkpoints
 from measurement.fourier_grid import BLUR_CELLS, PASSBAND, Grid, grid_of
 from measurement.parallel import Team
-from measurement.patches import N_SUMS, Pair, Patched, neighbours, samples_in
+from measurement.patches import N_SUMS, Pair, Patched, neighbours, patch_radii, samples_in
 from measurement.plane import polar_positions, polar_shears, recentred, shear_turn
 from measurement.samples import Scalars, Sources
 
@@ -200,7 +200,7 @@ def fourier_sums(
     samples, steps = samples_in(pairs), levels(edges_arcmin, bin_slop)
     fields, reach = Fields(samples), 2 * math.atan(max(level.reach for level in steps))
     near = neighbours(samples, centres, reach)
-    radii = np.fmax.reduce([sample.radii for sample in samples])
+    radii = patch_radii(samples)
     origins = polar_positions(*hp.vec2ang(centres, lonlat=True)).tolist()
 
     def patch_sums(patch: int) -> Array:

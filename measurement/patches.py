@@ -43,8 +43,13 @@ def samples_in(pairs: Sequence[Pair]) -> list[Patched]:
     return list(dict.fromkeys(sample for pair in pairs for sample in pair))
 
 
+def patch_radii(samples: Sequence[Patched]) -> Array:
+    """Return how far [rad] each patch reaches from its centre; NaN if it is empty."""
+    return np.fmax.reduce([sample.radii for sample in samples])
+
+
 def neighbours(samples: Sequence[Patched], centres: Array, reach: float) -> list[Indices]:
     """Return, for each patch, those that may hold an object within ``reach`` [rad] of its own."""
-    radii = np.fmax.reduce([sample.radii for sample in samples])
+    radii = patch_radii(samples)
     apart = np.arccos(np.clip(centres @ centres.T, -1, 1))
     return [np.flatnonzero(row) for row in apart <= radii[:, None] + radii + 1.1 * reach]

@@ -11,8 +11,9 @@ from lensplit.arrays import Array
 from lensplit.units import ARCMIN
 from measurement.checkpoints import Checkpoints
 from measurement.parallel import Team
-from measurement.patches import N_SUMS, Pair, neighbours, samples_in
+from measurement.patches import N_SUMS, Pair, neighbours, patch_radii, samples_in
 from measurement.samples import Points, Scalars, Sources
+from measurement.sphere import unit_vectors
 
 _SIGNALS = {
     "NN": (),
@@ -32,6 +33,12 @@ def _catalogue(points: Points) -> treecorr.Catalog:
     return treecorr.Catalog(
         ra=points.ra, dec=points.dec, w=points.weight, ra_units="deg", dec_units="deg", **fields
     )
+
+
+def _border(points: Points, normal: Array, reach: float) -> Points:
+    """Return the objects within ``reach`` [rad] of the great circle that parts two patches."""
+    depth = unit_vectors(points.ra, points.dec) @ normal
+    return points.select(depth <= reach * np.linalg.norm(normal))
 
 
 def tree_sums(
@@ -62,14 +69,28 @@ def tree_sums(
         for kind in _SIGNALS
     }
 
-    # A catalogue holds its tree. Sweeping from south to north builds each about once.
-    @lru_cache(maxsize=8 + 3 * math.isqrt(len(centres)))
-    def catalogues(patch: int) -> dict[object, treecorr.Catalog]:
-        filled = [sample for sample in samples if len(sample.members[patch])]
-        return {s: _catalogue(s.points.select(s.members[patch])) for s in filled}
+    reach = edges_arcmin[-1] * ARCMIN
+    narrow = 4 * reach < np.nanmedian(patch_radii(samples))
+
+    # A catalogue holds its tree, at 500 bytes an object. A sweep from south to north builds each
+    # about once.
+    @lru_cache(maxsize=0 if narrow else 8 + 3 * math.isqrt(len(centres)))
+    def catalogues(patch: int, facing: int | None = None) -> dict[object, treecorr.Catalog]:
+        parts = {sample: sample.points.select(sample.members[patch]) for sample in samples}
+        if facing is not None:
+            parts = {
+                s: _border(p, centres[patch] - centres[facing], reach) for s, p in parts.items()
+            }
+        return {sample: _catalogue(part) for sample, part in parts.items() if len(part)}
 
     def between(i: int, j: int) -> Array:
-        sums, here, there = np.zeros((len(pairs), N_SUMS, n_bins)), catalogues(i), catalogues(j)
+        if i == j:
+            here = there = catalogues(i)
+        elif narrow:
+            here, there = catalogues(i, j), catalogues(j, i)
+        else:
+            here, there = catalogues(i), catalogues(j)
+        sums = np.zeros((len(pairs), N_SUMS, n_bins))
         for row, (first, second) in zip(sums, pairs, strict=True):
             counter = counters[kind := first.kind + second.kind]
             counter.clear()
@@ -88,7 +109,7 @@ def tree_sums(
         return np.array([between(i, j) for j in partners])
 
     sweep = np.argsort(centres[:, 2], kind="stable")
-    rank, near = np.argsort(sweep), neighbours(samples, centres, edges_arcmin[-1] * ARCMIN)
+    rank, near = np.argsort(sweep), neighbours(samples, centres, reach)
     total = np.zeros((len(centres) + 1, len(pairs), N_SUMS, n_bins))
     for i in team.bar(team.share(sweep.tolist()), "Close pairs"):
         partners = [j for j in near[i].tolist() if rank[j] >= rank[i]]

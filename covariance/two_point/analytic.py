@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from covariance.attach import with_covariance
 from covariance.two_point import halo_model, pairs
@@ -48,6 +49,12 @@ class AnalyticCovariance(NamedTuple):
 
 def analytic_covariance(vector: DataVector, survey: Survey) -> AnalyticCovariance:
     """Return the covariance of the rows of ``vector``, averaged over their angular bins."""
+    # The products are many and small. On a busy machine, threads would spend their time waiting.
+    with threadpool_limits(1, "blas"):
+        return _terms(vector, survey)
+
+
+def _terms(vector: DataVector, survey: Survey) -> AnalyticCovariance:
     rows = binned_rows(vector, survey.angles.edges.tolist() if survey.angles else None)
     survey = survey.completed_from(vector)
     vector = _with_filter(replace(vector, rows=rows), survey.kappa)

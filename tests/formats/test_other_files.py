@@ -234,7 +234,7 @@ def test_the_real_shear_sample_is_fitted_unedited(shared, table):
     assert np.mean(residuals**2 / np.diag(likelihood.vector.covariance)) == pytest.approx(
         1, abs=0.5
     )
-    # Its covariance is a noisy one, from mocks that the file does not mention.
+    # Its covariance is a noisy one, from mocks whose number the file does not record.
     chi2 = hartlap_factor(126, 72) * np.sum(likelihood.gaussian.whiten(residuals) ** 2)
     assert chi2 == pytest.approx(72, abs=36)
     assert likelihood.chi2_factor < hartlap_factor(126, 72)

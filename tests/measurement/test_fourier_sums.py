@@ -66,6 +66,17 @@ def test_a_noiseless_signal_is_unbiased_where_the_methods_meet(scatter):
     assert cross == pytest.approx(0, abs=2e-3)
 
 
+def test_strips_along_the_borders_hold_every_close_pair(scatter, separations):
+    rng = np.random.default_rng(3)
+    samples = [Points(*scatter(rng, size, 0, 60, 2), np.ones(size)) for size in (1500, 1000)]
+    correlator = Correlator(edges := np.array([3.0, 6, 12]), patch_centres(samples[0], 5), 0, 0)
+    (sums,) = correlator.sums([pair := tuple(map(correlator.divide, samples))]).values()
+    apart = separations(*(sample.columns[:2] for sample in samples))
+    assert sums[-1, 0].tolist() == np.histogram(apart, edges)[0].tolist()
+    rest = np.delete(np.delete(apart, pair[0].members[0], 0), pair[1].members[0], 1)
+    assert sums[-1, 1].tolist() == np.histogram(rest, edges)[0].tolist()
+
+
 def test_the_method_follows_the_density_and_the_slop(scatter):
     rng = np.random.default_rng(2)
     dense = Points(*scatter(rng, 400_000, 0, 0, 5), np.ones(400_000))

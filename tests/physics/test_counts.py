@@ -44,6 +44,7 @@ def prior_draw(seed):
         (0.06, CountModel(2.5, 1.5), 3),
         (0.06, CountModel(3.0, 2.5, 2.0, 3.0), 4),
         (0.005, CountModel(2000.0, 1.5), 10),
+        (0.024, CountModel(2000.0, 1.54, 1.3, 0.3), 5),
         (0.024, CountModel(44.2, 1.54), 2),
         (0.024, CountModel(44.2, 1.54, 1.4, 0.5), 20),
     ],
