@@ -12,27 +12,27 @@ from cobaya.mpi import OtherProcessError
 
 from lensplit.errors import FORESEEN, explain
 
-_TORN = "If a full disk or a kill cut its files short, run `lensplit repair` on the chain first."
+_TORN = "If a full disk or a kill cut the chain's files short, run `lensplit repair` on it first."
+# By a phrase of Cobaya's report.
 _REMEDIES = {
     "covmat is not a positive-definite": "If `As` is sampled, make it the last sampled parameter: "
     "anywhere else, its variance is lost to rounding in that test.",
     "Error when loading samples": _TORN,
-    "Can't open covmat file": _TORN,
+    "in _load_covmat": f"The proposal matrix cannot be used. {_TORN}",
 }
 
 
 def _shorten(record: logging.LogRecord) -> bool:
     error = getattr(sys, "last_value", None)  # set by Python before it calls Cobaya's hook
-    if is_debug() or "Traceback" not in record.getMessage():
+    if is_debug() or "Traceback" not in (report := record.getMessage()):
         return True
-    if isinstance(error, FORESEEN):
-        record.msg = explain(error)
-        if isinstance(error, OSError) and error.errno and not error.filename:  # Cobaya's own files
-            record.msg += ". Put that right, run `lensplit repair` on the chain, and resume it."
-    elif isinstance(error, LoggedError):
-        record.msg = " ".join(text for key, text in _REMEDIES.items() if key in str(error))
-    elif isinstance(error, OtherProcessError | KeyboardInterrupt):
-        record.msg = ""
+    remedy = " ".join(text for phrase, text in _REMEDIES.items() if phrase in report)
+    if isinstance(error, LoggedError | OtherProcessError | KeyboardInterrupt):  # already logged
+        record.msg = remedy
+    elif isinstance(error, OSError) and error.errno and not error.filename:  # Cobaya's own files
+        record.msg = f"{error}. Put that right, run `lensplit repair` on the chain, and resume it."
+    elif error and (remedy or isinstance(error, FORESEEN)):
+        record.msg = f"{remedy} {explain(error)}".strip()
     return bool(record.msg)
 
 

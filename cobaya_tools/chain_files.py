@@ -1,6 +1,5 @@
 """The files of a chain, which Cobaya writes in place: a full disk or a kill can cut them short."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ import yaml
 
 from lensplit.errors import InputError
 from lensplit.formats.atomic import atomic_path, write_text
+from lensplit.formats.reading import ends_in_line_break
 
 
 def sample_files(root: Path) -> list[Path]:
@@ -27,13 +27,11 @@ def write_samples(table: Any, path: Path) -> None:
 def refuse_torn(root: Path) -> None:
     """Stop at a sample that is cut short, which could pass for a whole one."""
     for path in sample_files(root):
-        with path.open("rb") as file:
-            file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
-            if file.read() != b"\n":
-                raise InputError(
-                    f"{path} ends in a half-written line. If the chain is running, try again; if "
-                    f"not, run `lensplit repair {root}`."
-                )
+        if not ends_in_line_break(path):
+            raise InputError(
+                f"{path} ends in a half-written line. If the chain is running, try again; if not, "
+                f"run `lensplit repair {root}`."
+            )
 
 
 def repair(root: Path) -> list[str]:

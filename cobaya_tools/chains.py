@@ -97,8 +97,8 @@ def load_run(path: Path | str) -> Run:
         root = root.with_suffix("")
     with reading(stored, "the configuration of a run"):
         info = yaml.load(stored.read_text(encoding="utf-8"), _TextLoader)
-        if not {"likelihood", "params"} <= info.keys():
-            raise ValueError("it lacks `likelihood` or `params`")
+        if not ({"likelihood", "params"} <= info.keys() and {"sampler", "post"} & info.keys()):
+            raise ValueError("it lacks `likelihood`, `params` or `sampler`")
     return Run(root, info)
 
 
@@ -113,7 +113,7 @@ def load_chain(path: Path | str, burn_in: float = BURN_IN) -> Chain:
         samples = loadMCSamples(
             str(run.root.absolute()), no_cache=True, settings={"ignore_rows": burn_in * is_mcmc}
         )
-    except (OSError, ValueError, chains.WeightedSampleError) as error:
+    except (OSError, ValueError, LookupError, TypeError, chains.WeightedSampleError) as error:
         raise InputError(
             f"{run.root} has no usable samples ({error}); let it run on. If it was cut short, "
             "run `lensplit repair` on it."

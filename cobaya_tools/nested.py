@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,11 @@ from cobaya_tools.chain_files import write_samples
 from lensplit import __version__
 from lensplit.arrays import Array
 from lensplit.formats.atomic import atomic_path, write_text
+from lensplit.formats.reading import reading
 
 _CHECKPOINT = ".nautilus.hdf5"
 _BATCH = 200  # fixed, so that a seed gives the same run on any number of processes
+_BOUND_BYTES = 300_000  # about what a bound and its network take in a checkpoint
 _NEGLIGIBLE = 1e-6  # the share of the posterior in the lightest samples, which are not written
 
 
@@ -47,6 +50,8 @@ class Nautilus(Sampler):
                 )
         if not self.model.prior.d():
             raise LoggedError(self.log, "No parameter is sampled; give one a prior.")
+        terms = (self.model.prior, self.model.likelihood, self.model.derived_params)
+        self._width = sum(map(len, terms))
         self.collection: SampleCollection | None = None
         self.evidence: dict[str, float] = {}
 
@@ -75,8 +80,7 @@ class Nautilus(Sampler):
 
     def _evaluate(self, points: Array) -> Array:
         """Return each point's log-priors, log-likelihoods and derived parameters."""
-        width = len(self.model.prior) + len(self.model.likelihood) + len(self.model.derived_params)
-        table = np.full((len(points), width), -np.inf)
+        table = np.full((len(points), self._width), -np.inf)
         for row, point in zip(table, points, strict=True):
             result = self.model.logposterior(point)
             if math.isnan(result.logpost) or result.logpost == math.inf:
@@ -106,17 +110,19 @@ class Nautilus(Sampler):
             return table[:, 1:n_terms].sum(axis=1), *table.T
 
         checkpoint = self._path(_CHECKPOINT) if self.output else None
-        sampler = nautilus.Sampler(
-            lambda cube: cube,
-            likelihood,
-            n_dim=max(self.model.prior.d(), 2),  # nautilus needs two; a spare one is ignored
-            n_live=self.n_live,
-            n_networks=self.n_networks,
-            n_batch=_BATCH,
-            vectorized=True,
-            seed=int(self.random_state.integers(2**32)),
-            filepath=checkpoint,
-        )
+        stored = checkpoint if checkpoint and checkpoint.exists() else None
+        with reading(stored, "a checkpoint") if stored else nullcontext():
+            sampler = nautilus.Sampler(
+                lambda cube: cube,
+                likelihood,
+                n_dim=max(self.model.prior.d(), 2),  # nautilus needs two; a spare one is ignored
+                n_live=self.n_live,
+                n_networks=self.n_networks,
+                n_batch=_BATCH,
+                vectorized=True,
+                seed=int(self.random_state.integers(2**32)),
+                filepath=stored,
+            )
         sampler.filepath = None  # its own writing is not atomic
         finished = False
         while not finished:
@@ -127,14 +133,23 @@ class Nautilus(Sampler):
                 timeout=max(self.checkpoint_every, 0.01),
             )
             if checkpoint and sampler.n_like:
-                with atomic_path(checkpoint, overwrite=True) as scratch:
-                    sampler.write(scratch)
+                self._save(sampler, checkpoint)
             if sampler.explored:
                 stage = f"{sampler.n_eff:.0f} of {self.n_eff:.0f} effective samples"
             else:
                 stage = f"live share {sampler.f_live or 1:.3f}, to fall to {self.f_live}"
             self.log.info("%d calls, %d bounds, %s.", sampler.n_like, len(sampler.bounds), stage)
         self._store(sampler)
+
+    def _save(self, sampler: Any, path: Path) -> None:
+        size = 8 * sampler.n_like * (sampler.n_dim + self._width + 1) + _BOUND_BYTES * len(
+            sampler.bounds
+        )
+        with atomic_path(path, overwrite=True) as scratch:
+            # HDF5 crashes the process if the disk fills under it, so try for the room first.
+            scratch.write_bytes(bytes(2 * size))
+            scratch.unlink()
+            sampler.write(scratch)
 
     def _store(self, sampler: Any) -> None:
         cube, ln_weights, _, blobs = sampler.posterior(return_blobs=True)

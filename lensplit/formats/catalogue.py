@@ -17,10 +17,11 @@ from lensplit.arrays import Array
 from lensplit.errors import InputError
 from lensplit.formats.atomic import atomic_path
 from lensplit.formats.containers import format_of, open_fits
-from lensplit.formats.reading import reading
+from lensplit.formats.reading import ends_in_line_break, reading
 
 MAX_ROWS = 2_000_000_000
 CHUNK_ROWS = 1_000_000
+_TYPED_BYTES = 1_000_000  # a larger file comes from a program, which ends its last line
 _HEADER_LINES = 1000  # how far down a text file its column names may stand
 _PARQUET = (".parquet", ".parq", ".pq")
 
@@ -191,6 +192,11 @@ def _text_chunks(path: Path, columns: list[str]) -> Iterator[Chunk]:
     import pandas as pd
 
     skip, separator, fields = _text_header(path, columns)
+    if path.stat().st_size > _TYPED_BYTES and not ends_in_line_break(path):
+        raise InputError(
+            f"{path} stops in the middle of a line, as a file that was cut short does; if it is "
+            "complete, end it with a line break."
+        )
     places = {name: fields.index(match_column(name, fields, path)) for name in columns}
     n_rows = 0
     with pd.read_csv(

@@ -17,7 +17,7 @@ def open_fits(path: Path) -> Iterator[fits.HDUList]:
     """Open a FITS file. astropy only warns of one that ends early, and reads what there is."""
     with warnings.catch_warnings():
         warnings.filterwarnings("error", "File may have been truncated|Error validating header")
-        hdus = fits.open(path, lazy_load_hdus=False)
+        hdus = fits.open(path, lazy_load_hdus=False, decompress_in_memory=True)
     with hdus:
         yield hdus
 

@@ -31,3 +31,10 @@ def reading(path: Path, kind: str) -> Iterator[None]:
             f"{path} cannot be read as {kind} ({str(error).strip()}); "
             "check that it is one, and that it is complete."
         ) from error
+
+
+def ends_in_line_break(path: Path) -> bool:
+    """Tell whether the last line of a text file is whole."""
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 1, 0))
+        return file.read() in (b"\n", b"\r")

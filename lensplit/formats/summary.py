@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from astropy.io import fits
 
 from lensplit.errors import InputError
 from lensplit.formats.catalogue import list_tables
@@ -29,6 +30,8 @@ def summarise(path: Path, theta_unit: str | None = None) -> str:
             first, *lines = _vector(read_as_stored(path, theta_unit), _VECTORS[kind])
         else:
             first, *lines = _map(path) if kind == "map" else _tables(path)
+            if kind in ("map", "fits") and fits.getheader(path, -1).get("SIMULATE"):
+                first += ", SIMULATED"
     return "\n  ".join([f"{path}: {first}", *lines])
 
 
@@ -55,13 +58,17 @@ def _vector(vector: DataVector, name: str) -> Iterator[str]:
     metadata = {"covariance": "present"} | vector.metadata
     if vector.covariance is None:
         metadata["covariance"] = "none"
-    yield from (f"{key}: {metadata[key]}" for key in _SHOWN if key in metadata)
+    yield from (f"{key}: {_text(metadata[key])}" for key in _SHOWN if key in metadata)
     if vector.extras:
         yield f"extras: {', '.join(vector.extras)}"
     try:
         checked(vector)
     except InputError as error:
         yield f"Not usable as it is: {error}"
+
+
+def _text(value: object) -> str:
+    return f"{value:.5g}" if isinstance(value, float) else str(value)
 
 
 def _rows(rows: list[Row]) -> str:

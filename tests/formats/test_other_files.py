@@ -25,6 +25,7 @@ from cobaya_tools.best_fit import best_fit
 from cobaya_tools.models import start_from_priors
 from lensplit.errors import InputError
 from lensplit.formats import vector as vectors
+from lensplit.formats.catalogue import read_chunks
 from lensplit.formats.reader import read_vector
 from lensplit.formats.sacc_file import write_sacc
 from lensplit.gaussian import hartlap_factor
@@ -238,3 +239,12 @@ def test_the_real_shear_sample_is_fitted_unedited(shared, table):
     chi2 = hartlap_factor(126, 72) * np.sum(likelihood.gaussian.whiten(residuals) ** 2)
     assert chi2 == pytest.approx(72, abs=36)
     assert likelihood.chi2_factor < hartlap_factor(126, 72)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet", "a.hdf5", "a.fits", "a.fits.gz"])
+def test_a_catalogue_that_was_cut_short_is_refused(tmp_path, name):
+    table = Table({"ra": np.random.default_rng(0).random(100_000)})
+    table.write(path := tmp_path / name, **({"path": "cat"} if name == "a.hdf5" else {}))
+    path.write_bytes(path.read_bytes()[:-3000].rstrip())
+    with pytest.raises(InputError, match="complete"):
+        list(read_chunks(path, ["ra"]))
