@@ -30,7 +30,7 @@ def _shorten(record: logging.LogRecord) -> bool:
     if isinstance(error, LoggedError | OtherProcessError | KeyboardInterrupt):  # already logged
         record.msg = remedy
     elif isinstance(error, OSError) and error.errno and not error.filename:  # Cobaya's own files
-        record.msg = f"{error}. Put that right, run `lensplit repair` on the chain, and resume it."
+        record.msg = f"{error}. Put that right, and go on with `cobaya-run --resume`."
     elif error and (remedy or isinstance(error, FORESEEN)):
         record.msg = f"{remedy} {explain(error)}".strip()
     return bool(record.msg)

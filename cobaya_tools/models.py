@@ -38,7 +38,10 @@ def load_configuration(configuration: Configuration) -> dict[str, Any]:
             raise InputError(f"There is no configuration {configuration}; check the path.")
         configuration = str(configuration)
     with cobaya_errors():
-        return load_info_overrides(configuration)
+        info = load_info_overrides(configuration)
+    if not info.get("likelihood"):
+        raise InputError(f"{configuration} has no `likelihood`; give a run's configuration.")
+    return info
 
 
 def build_model(info: Mapping[str, Any]) -> Model:

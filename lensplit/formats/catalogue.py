@@ -2,7 +2,6 @@
 
 import csv
 import itertools
-import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -18,6 +17,7 @@ from lensplit.errors import InputError
 from lensplit.formats.atomic import atomic_path
 from lensplit.formats.containers import format_of, open_fits
 from lensplit.formats.reading import ends_in_line_break, reading
+from lensplit.formats.text_table import numbers_among
 
 MAX_ROWS = 2_000_000_000
 CHUNK_ROWS = 1_000_000
@@ -96,7 +96,7 @@ def list_tables(path: Path) -> list[tuple[str, int, list[str]]]:
     with path.open("rb") as file:
         rest = itertools.islice(file, line, None)
         n_rows = sum(bool(text.partition(b"#")[0].strip()) for text in rest)
-    if all(re.match(r"[-+]?\.?\d", field) for field in fields):
+    if numbers_among(fields) == fields:
         return [("text", n_rows + 1, [f"{len(fields)} unnamed columns"])]
     return [("text", n_rows, fields)]
 

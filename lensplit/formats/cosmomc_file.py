@@ -1,5 +1,6 @@
 """The CosmoMC ``.dataset`` form of DES Y1, which ``cobaya-install`` fetches."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -7,13 +8,13 @@ from getdist import IniFile
 
 from lensplit.errors import InputError
 from lensplit.formats.rows import TWO_POINT, Row, ordered_bins
-from lensplit.formats.text_table import read_fields, read_numbers
+from lensplit.formats.text_table import numbers_among, read_fields, read_numbers
 from lensplit.formats.vector import DataVector, Nz, refuse_oversized
 
 
 def read_dataset(path: Path) -> DataVector:
     """Read the rows that the dataset's own ``data_selection`` and ``used_data_types`` keep."""
-    settings = IniFile(str(path)).params
+    settings = {key.lower(): text.strip('"') for key, text in IniFile(str(path)).params.items()}
 
     def file(key: str) -> Path:
         if key not in settings:
@@ -57,18 +58,21 @@ def read_dataset(path: Path) -> DataVector:
         low, high = ranges.get((row.statistic, ordered_bins(row.statistic, row.bins)), (0, 0))
         if row.statistic in used and low < row.theta < high:
             kept.append(index)
+    if not kept:
+        raise InputError(f"{file('data_selection')} keeps no row of {used}; list some angles.")
     return vector.take(kept)
 
 
 def _selection(path: Path) -> dict[tuple[str, tuple[int, ...]], tuple[float, float]]:
     ranges: dict[tuple[str, tuple[int, ...]], tuple[float, float]] = {}
     for number, fields in read_fields(path):
-        if not ranges and not any(field.isdigit() for field in fields[1:3]):
+        if not ranges and len(numbers_among(fields)) < 3 and fields[0].lower() not in TWO_POINT:
             continue  # a title or a header
         try:
-            statistic, first, second, low, high = map(str.lower, fields)
-            bins = ordered_bins(statistic, (int(first), int(second)))
-            ranges[statistic, bins] = (float(low), float(high))
+            statistic, (first, second, low, high) = fields[0].lower(), map(float, fields[1:])
+            if first % 1 or second % 1 or math.isnan(low + high):
+                raise ValueError
+            ranges[statistic, ordered_bins(statistic, (int(first), int(second)))] = (low, high)
         except (KeyError, ValueError):
             raise InputError(
                 f"{path}, line {number}: found {' '.join(fields)!r}; write a statistic, two bins "

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from numbers import Real
 from typing import Any
 
@@ -175,7 +176,10 @@ def _ranges(statistic: str, entry: Any, vector: DataVector) -> dict[tuple[int, .
 
 def _range(limits: Any, where: str) -> Range:
     if isinstance(limits, list | tuple) and len(limits) == 2:
-        low, high = (d if x is None else x for x, d in zip(limits, _ALL_ANGLES, strict=True))
-        if isinstance(low, int | float) and isinstance(high, int | float) and 0 <= low < high:
-            return low, high
+        with suppress(TypeError, ValueError):
+            low, high = (
+                d if x is None else float(x) for x, d in zip(limits, _ALL_ANGLES, strict=True)
+            )
+            if 0 <= low < high:
+                return low, high
     raise InputError(f"{where}: found {limits!r}; write a smaller and a larger angle in arcmin.")

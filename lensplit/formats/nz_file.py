@@ -78,6 +78,8 @@ def _centres(table: Array) -> tuple[Array, int]:
 def _from_text(options: NzFile, _: Role) -> dict[str, Nz]:
     table = read_numbers(options.file)
     table = table[np.argsort(table[:, 0])]
+    if np.any(np.diff(table[:, 0]) == 0):
+        raise InputError(f"{options.file} must have z in its first column, each value once.")
     z, n_redshifts = _centres(table)
     available = range(n_redshifts + 1, table.shape[1] + 1)
     if not available or any(column not in available for column in options.columns or ()):

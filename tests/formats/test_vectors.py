@@ -145,6 +145,16 @@ def test_the_dataset_holds_the_same_data_as_the_sacc_file(shared, packages):
     np.testing.assert_allclose(dataset.sources, padded[..., :351], rtol=1e-5, atol=1e-12)
 
 
+def test_the_cuts_of_a_dataset_as_a_spreadsheet_saves_them(packages, tmp_path):
+    folder = shutil.copytree(packages / "data/des_data", tmp_path / "des")
+    cuts, path = folder / "DES_1YR_final_selection.dat", folder / "DES_1YR_final.dataset"
+    cuts.write_text("Cuts of 2017\ntype;i;j;min;max\nXIP;2.0;1.0;100;250.0\n")
+    assert [row[:2] for row in read_vector(path).rows] == [("xip", (1, 2))] * 4
+    cuts.write_text("xip 1 about 2 100 250\nxip 1 1 100 250\n")
+    with pytest.raises(InputError, match="line 1"):
+        read_vector(path)
+
+
 def test_a_dataset_names_its_missing_part(packages, tmp_path):
     folder = shutil.copytree(
         packages / "data/des_data", tmp_path / "des", ignore=shutil.ignore_patterns("*_cov.dat")
@@ -157,6 +167,7 @@ def test_a_dataset_names_its_missing_part(packages, tmp_path):
     "text",
     [
         "0.1 2\n0.2 3\n",
+        "Made with version 1.2\nz,1\n0.1,2\n0.2,3\n",
         "\ufeffMy n(z), 2027\r\n\r\nZ,NZ\r\n0.1,2\r\n,\r\n0.2,3\r\n",
         '"z";"n"\n"0.1";"2"\n0.2;3 # last\n',
         "# z\tn\n 0.1\t2\n\n2e-1\t3.",
@@ -167,7 +178,18 @@ def test_text_tables_as_people_save_them(tmp_path, text):
     assert read_numbers(tmp_path / "a.txt").tolist() == [[0.1, 2], [0.2, 3]]
 
 
-@pytest.mark.parametrize("text", ["0,1;2\n0,2;3\n", "0.1 2\n0.2\n", "0.1 2\n0.2 x\n"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0,1;2\n0,2;3\n",
+        "0.1 2\n0.2\n",
+        "0.1 2\n0.2 x\n",
+        "z,n\nn/a,2.5\n0.2,3\n",
+        "z,n\n#DIV/0!,2.5\n0.2,3\n",
+        "inf 2\n0.2 3\n",
+        "z,n\nabout 0.1,2\n0.2,3\n",
+    ],
+)
 def test_ambiguous_text_names_its_line(tmp_path, text):
     (tmp_path / "a.txt").write_text(text)
     with pytest.raises(InputError, match=r"a\.txt, line"):
