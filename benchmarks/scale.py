@@ -1,7 +1,7 @@
 """Time every command, start-up included, at DES Y1's size and at larger ones.
 
-Each CASE writes its simulated inputs under FOLDER, and prints the wall time, CPU time and peak
-memory of each command. With no CASE, all run, which takes about two hours of CPU.
+Each CASE writes its simulated inputs to FOLDER/scale-CASE, which it empties first, and prints the
+wall time, CPU time and peak memory of each command. With no CASE, all run, in about two hours.
 """
 
 import os
@@ -174,6 +174,28 @@ def split_survey(area_deg2: float, mean_count: float, millions: float) -> None:
         )
         print(f"  {count} mocks:")
         run("lensplit-covariance mocks mocks.yaml --processes 1 --overwrite")
+    apart(compare_with_model)
+
+
+def compare_with_model() -> None:
+    """Print how far the catalogue's vector and the mean mock lie from the model."""
+    import numpy as np
+
+    from lensplit.formats.reader import read_vector
+
+    vector = read_vector("with_covariance.fits")
+    model, sigma = (
+        vector.extras["mock_model"],
+        np.diag(vector.extras["jackknife_covariance"]) ** 0.5,
+    )
+    for label, values in (("catalogue", vector.values), ("mean mock", vector.extras["mock_mean"])):
+        shear, counts = np.split(values - model, [-5])
+        print(
+            f"  {label}: shear {np.sqrt(np.mean((shear / sigma[:-5]) ** 2)):.2f} jackknife sigma "
+            f"rms from the model, counts within {abs(counts).max():.4f}"
+        )
+    ratio = np.median(np.diag(vector.covariance) ** 0.5 / sigma)
+    print(f"  errors of the mocks over the jackknife's: {ratio:.2f}", flush=True)
 
 
 def write_catalogues(name: str, area_deg2: float) -> None:

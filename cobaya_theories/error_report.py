@@ -24,8 +24,10 @@ _REMEDIES = {
 
 def _shorten(record: logging.LogRecord) -> bool:
     error = getattr(sys, "last_value", None)  # set by Python before it calls Cobaya's hook
-    if is_debug() or "Traceback" not in (report := record.getMessage()):
+    if is_debug():
         return True
+    if "Traceback" not in (report := record.getMessage()):
+        return record.levelno != logging.ERROR  # under MPI, each rank repeats its error
     remedy = " ".join(text for phrase, text in _REMEDIES.items() if phrase in report)
     if isinstance(error, LoggedError | OtherProcessError | KeyboardInterrupt):  # already logged
         record.msg = remedy

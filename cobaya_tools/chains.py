@@ -92,13 +92,13 @@ def load_run(path: Path | str) -> Run:
     """Find a run by its ``output`` prefix, or by any of its files."""
     root = Path(path)
     while not (stored := Path(f"{root}.updated.yaml")).is_file():
-        if not root.suffix:
+        if not (root.suffix and Path(path).is_file()):
             raise InputError(f"There is no run at {path}; give its prefix, such as chains/des_br.")
         root = root.with_suffix("")
     with reading(stored, "the configuration of a run"):
         info = yaml.load(stored.read_text(encoding="utf-8"), _TextLoader)
-        if not ({"likelihood", "params"} <= info.keys() and {"sampler", "post"} & info.keys()):
-            raise ValueError("it lacks `likelihood`, `params` or `sampler`")
+        if not {"likelihood", "params"} <= info.keys():
+            raise ValueError("it lacks `likelihood` or `params`")
     return Run(root, info)
 
 

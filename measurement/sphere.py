@@ -3,6 +3,7 @@
 A disc cuts each ring in one run of pixels, so a sum costs its diameter and not its area.
 """
 
+import math
 from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
@@ -55,27 +56,32 @@ def _disc_runs(
 ) -> Iterator[tuple[Indices, Indices, Indices]]:
     """Yield (disc, first RING pixel, last pixel + 1) of the pixel centres inside each disc."""
     rings = healpix_rings(nside)
-    ring_sine, per_radian = np.sin(rings.theta), rings.size / (2 * np.pi)
-    for offset in range(0, len(lon), _CHUNK):
-        theta, phi = angles(lon[offset : offset + _CHUNK], lat[offset : offset + _CHUNK])
-        sine = np.maximum(np.sin(theta), 1e-100)
-        first, last = np.searchsorted(rings.theta, [theta - radius, theta + radius])
-        for step in range((last - first).max()):
-            disc = np.flatnonzero(first + step < last)
-            ring = first[disc] + step
+    theta, phi = angles(lon, lat)
+    order = np.argsort(theta)  # so that the discs on each ring are one slice
+    theta, phi = theta[order], phi[order]
+    half_sine, half_cosine = np.sin(theta / 2), np.cos(theta / 2)
+    cosecant = 1 / np.maximum(2 * half_sine * half_cosine, 1e-100)
+    first, last = theta.searchsorted([rings.theta - radius, rings.theta + radius])
+    for ring in np.flatnonzero(first < last):
+        ring_theta, size, phi0, start = (column[ring].item() for column in rings)
+        per_radian = size / (2 * np.pi)
+        for offset in range(first[ring], last[ring], _CHUNK):
+            part = slice(offset, min(offset + _CHUNK, last[ring]))
             # The haversine law, solved for the half-width in longitude.
-            haversine = np.sin(radius / 2) ** 2 - np.sin((theta[disc] - rings.theta[ring]) / 2) ** 2
-            haversine /= sine[disc] * ring_sine[ring]
-            half_width = 2 * np.arcsin(np.sqrt(np.clip(haversine, 0, 1))) * per_radian[ring]
-            middle = (phi[disc] - rings.phi0[ring]) * per_radian[ring]
-            size, start = rings.size[ring], rings.start[ring]
-            low = np.ceil(middle - half_width).astype(np.intp)
-            length = np.floor(middle + half_width).astype(np.intp) + 1 - low
-            low %= size
-            high = low + np.where(haversine >= 1, size, np.minimum(length, size))
-            yield offset + disc, start + low, start + np.minimum(high, size)
-            if len(wraps := np.flatnonzero(high > size)):
-                yield offset + disc[wraps], start[wraps], (start + high - size)[wraps]
+            across = half_sine[part] * math.cos(ring_theta / 2)
+            across -= half_cosine[part] * math.sin(ring_theta / 2)
+            haversine = (math.sin(radius / 2) ** 2 - across**2) / math.sin(ring_theta)
+            haversine *= cosecant[part]
+            half_width = np.arcsin(np.sqrt(haversine.clip(0, 1))) * (2 * per_radian)
+            middle = (phi[part] - phi0) * per_radian
+            low = np.ceil(middle - half_width)
+            length = np.minimum(np.floor(middle + half_width) + 1 - low, size)
+            length[haversine >= 1] = size
+            low += start - size * np.floor(low / size)
+            high, end = (low + length).astype(np.intp), start + size
+            yield order[part], low.astype(np.intp), np.minimum(high, end)
+            if len(wraps := np.flatnonzero(high > end)):
+                yield order[part][wraps], np.full(len(wraps), start), high[wraps] - size
 
 
 def count_around_pixels(
@@ -87,10 +93,10 @@ def count_around_pixels(
     """
     first, span = pixels[0], pixels[-1] + 1 - pixels[0]
     steps = np.zeros(span + 1, dtype=np.int32)
-    multiplicity = np.broadcast_to(counts, lon.shape).astype(np.int32)
     for point, start, stop in _disc_runs(nside, lon, lat, radius):
-        np.add.at(steps, np.clip(start - first, 0, span), multiplicity[point])
-        np.subtract.at(steps, np.clip(stop - first, 0, span), multiplicity[point])
+        weight = np.int32(counts) if isinstance(counts, int) else counts[point].astype(np.int32)
+        np.add.at(steps, np.clip(start - first, 0, span), weight)
+        np.subtract.at(steps, np.clip(stop - first, 0, span), weight)
     return np.cumsum(steps, dtype=np.int32)[pixels - first].astype(np.intp)
 
 

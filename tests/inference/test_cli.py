@@ -73,6 +73,15 @@ def test_plot_prints_constraints_and_keeps_existing_figures(chain):
     assert "already exists" in lensplit("plot", chain).output
     assert "choose among" in lensplit("plot", chain, "-p", "r", "--overwrite").output
     assert "no run at" in lensplit("plot", chain.with_name("other")).output
+    assert "no run at" in lensplit("plot", f"{chain}.post.absent").output
+
+
+def test_a_chain_reweighted_by_cobaya_is_read_whole(chain):
+    prior = {"low": "lambda omegam: -10 * omegam"}
+    run({"output": str(chain), "post": {"suffix": "low", "add": {"prior": prior}}})
+    before, after = (load_chain(root, 0).samples for root in (chain, f"{chain}.post.low"))
+    weights = before.weights * np.exp(-10 * before["omegam"])
+    assert after.mean("omegam") == pytest.approx(np.average(before["omegam"], weights=weights))
 
 
 def test_getdist_reads_the_chains(chain, tmp_path):
