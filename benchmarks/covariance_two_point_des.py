@@ -1,11 +1,9 @@
-"""Time the analytic two-point covariance, and compare it with DES Y1's official one.
+"""Compare the analytic two-point covariance with DES Y1's official one.
 
-Also fits the amplitude of the real cross-correlations. Times are CPU times on one thread.
+Also fits the amplitude of the real cross-correlations.
 """
 
-import time
 from dataclasses import replace
-from itertools import combinations_with_replacement, product
 from pathlib import Path
 
 import click
@@ -15,18 +13,16 @@ from scipy.stats import chi2
 from threadpoolctl import threadpool_limits
 
 from covariance.two_point.analytic import analytic_covariance
-from covariance.two_point.des_y1 import DES_Y1, SIMULATED_KAPPA, simulated_5x2pt
+from covariance.two_point.des_y1 import DES_Y1
 from covariance.two_point.fields import Fields
 from covariance.two_point.settings import Survey
-from lensplit import surveys
 from lensplit.arrays import Array
 from lensplit.formats.cuts import select_two_point
 from lensplit.formats.reader import read_vector
-from lensplit.formats.rows import STATISTICS, TWO_POINT
+from lensplit.formats.rows import TWO_POINT
 from lensplit.formats.vector import DataVector
 from lensplit.gaussian import Gaussian
 from lensplit.physics.two_point import TwoPointModel
-from measurement.results import angular_rows
 
 YAML = Path(__file__).parent.parent / "yaml"
 CROSS = ["galaxy_cmbkappa", "shear_cmbkappa"]
@@ -86,52 +82,10 @@ def amplitude_fit(vector: DataVector) -> dict[str, float]:
     }
 
 
-def lsst_like(bundled: DataVector) -> tuple[DataVector, Survey]:
-    """Return all six statistics for 10 lens and 10 source bins."""
-    edges, bins = np.geomspace(2.5, 250, 21), range(1, 11)
-    pairs = {
-        ("src", "src"): list(combinations_with_replacement(bins, 2)),
-        ("lens", "src"): list(product(bins, bins)),
-        ("lens", "lens"): [(i, i) for i in bins],
-    }
-    rows = tuple(
-        row
-        for name in TWO_POINT
-        for pair in pairs.get(STATISTICS[name].roles) or [(i, 1) for i in bins]
-        for row in angular_rows(name, pair, edges)
-    )
-    lenses = tuple(surveys.red_galaxies(0.1 * i + 0.1, 0.1 * i + 0.2) for i in bins)
-    sources = tuple(surveys.sources(0.18 * i + 0.1, 0.1 + 0.01 * i) for i in bins)
-    survey = Survey(
-        area_deg2=14_300,
-        lens_density_arcmin2=[4.8] * 10,
-        source_density_arcmin2=[2.7] * 10,
-        sigma_e=[0.26],
-        kappa=SIMULATED_KAPPA,
-        params={f"b{i}": 1 + 0.07 * i for i in bins},
-    )
-    vector = DataVector(rows, np.zeros(len(rows)), None, lenses, sources, bundled.kappa_filter)
-    return vector, survey
-
-
-def report_times() -> None:
-    """Time the Gaussian terms alone and all terms, and check that each sum can be inverted."""
-    bundled, covariance = simulated_5x2pt(halo_model=False)
-    cases = (bundled, covariance.survey), lsst_like(bundled)
-    for (vector, survey), halo_model in product(cases, (False, True)):
-        start = time.process_time()
-        result = analytic_covariance(vector, survey.model_copy(update={"halo_model": halo_model}))
-        seconds = time.process_time() - start
-        Gaussian(result.attached_to(vector))
-        click.echo(f"{len(vector.rows)} rows, halo model {halo_model}: {seconds:.1f} s")
-        del result
-
-
 @click.command()
 @click.argument("data_file", type=click.Path(exists=True, path_type=Path))
 @click.option("--mask", type=click.Path(exists=True), help="Also compare with this footprint.")
-@click.option("--times/--no-times", default=True)
-def main(data_file: Path, mask: str | None, times: bool) -> None:
+def main(data_file: Path, mask: str | None) -> None:
     """DATA_FILE is the output of ``lensplit-covariance des-y1-planck``."""
     joint = read_vector(data_file)
     official = select_two_point(joint, [name for name in TWO_POINT if name not in CROSS])
@@ -154,8 +108,6 @@ def main(data_file: Path, mask: str | None, times: bool) -> None:
     for names, cut in (*selections, (CROSS, None)):
         fit = amplitude_fit(select_two_point(joint, names, cut))
         click.echo(f"{' + '.join(names)}: " + ", ".join(f"{k} {v:.4g}" for k, v in fit.items()))
-    if times:
-        report_times()
 
 
 if __name__ == "__main__":

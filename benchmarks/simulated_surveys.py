@@ -74,7 +74,7 @@ def layout(design: Design) -> DataVector:
 
 def galaxies(design: Design, mask: SkyMap) -> tuple[list[Points], list[Sources]]:
     """Draw unclustered lenses, and sources with weights and shape noise."""
-    rng, arcmin2 = np.random.default_rng(0), 3600 * mask.values.sum() * mask.pixel_area_deg2
+    rng, arcmin2 = np.random.default_rng(2027), 3600 * mask.values.sum() * mask.pixel_area_deg2
     lenses = [draw_points(mask, int(n * arcmin2), rng) for n in design.lens_densities]
     sources = []
     for density in design.source_densities:

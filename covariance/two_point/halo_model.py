@@ -26,7 +26,7 @@ def require_pyccl() -> None:
     if find_spec("pyccl") is None:
         raise InputError(
             "The super-sample and connected terms need pyccl, which is not installed. Run "
-            "`pip install 'lensplit[halomodel]'`, or leave them out with `halo_model: false` "
+            "`pip install pyccl`, or leave them out with `halo_model: false` "
             "(`--no-halo-model` where there is no configuration)."
         )
 

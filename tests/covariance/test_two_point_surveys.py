@@ -251,7 +251,7 @@ def test_a_noise_table_is_read_as_saved_and_converted_from_deflection(tmp_path):
         ({"params": {"b1": 1, "b2": 1, "Omega_m": 0.3}}, "['Omega_m']"),
         ({"params": {"b1": 1, "b2": 1, "H0": 0.7}}, "H0 in km/s/Mpc"),
         ({"params": {"b1": 1, "b2": 1, "As": 2e-9, "sigma8": 0.8}}, "keep one"),
-        ({"halo_model": True}, "lensplit[halomodel]"),
+        ({"halo_model": True}, "pip install pyccl"),
     ],
 )
 def test_bad_options_are_named(tmp_path, monkeypatch, changes, message):
