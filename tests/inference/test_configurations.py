@@ -10,6 +10,7 @@ from builders import YAML, only_likelihood, shipped
 from cobaya.input import update_info
 from cobaya.log import LoggedError
 from cobaya.model import get_model
+from cobaya.yaml import yaml_load_file
 
 from cobaya_tools.models import central_point, load_configuration
 from lensplit.emulator.boltzmann import Densities
@@ -87,7 +88,7 @@ def test_density_split_configurations(survey, model, tmp_path, monkeypatch):
 def test_im3shape_priors():
     expected = SURVEYS["des"] | {"b_src1": SPLIT["b_src1"]} | normals("m", *[(0, 0.029)] * 3)
     expected |= normals("dz_src", (-0.024, 0.018), (-0.003, 0.016), (-0.057, 0.031))
-    assert priors(load_configuration(YAML / "priors/split_des_im3shape.yaml")) == expected
+    assert priors(yaml_load_file(str(YAML / "priors/split_des_im3shape.yaml"))) == expected
 
 
 @pytest.mark.parametrize(
