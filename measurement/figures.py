@@ -17,6 +17,8 @@ from lensplit.physics.quantiles import quantile_shares
 from measurement.density_split import SplitMeasurement
 from measurement.results import null_tests
 
+_MOST_IN_LEGEND = 20
+
 
 def _figure(vector: DataVector, title: str, size: tuple[float, float]) -> Figure:
     figure = Figure(figsize=size, layout="constrained")
@@ -130,5 +132,8 @@ def two_point_signals(vector: DataVector) -> Figure:
             style = {"color": colour, "markersize": 3, "linewidth": 1, "label": label}
             axes.errorbar(theta, theta * values, theta * errors, fmt="o-", **style)
         _angular_axes(axes, rf"$\theta\,{SYMBOLS[statistic]}$ [arcmin]")
-        axes.legend(frameon=False, fontsize="x-small", ncols=1 + len(curves) // 6, title="bins")
+        # The colours run in order, so a few can stand for many.
+        named = axes.containers[:: -(-len(curves) // _MOST_IN_LEGEND)]
+        columns = 1 + len(named) // 6
+        axes.legend(handles=named, frameon=False, fontsize="x-small", ncols=columns, title="bins")
     return figure

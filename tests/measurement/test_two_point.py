@@ -5,12 +5,14 @@ import numpy as np
 import pytest
 import treecorr
 from astropy.coordinates import SkyCoord
+from builders import two_point_vector
 from scipy.stats import kstest
 
 from lensplit.errors import InputError
 from lensplit.formats.catalogue import write_catalogue
 from lensplit.formats.sky_map import SkyMap, write_map
 from measurement.correlations import mean
+from measurement.figures import two_point_signals
 from measurement.footprint import draw_points
 from measurement.jackknife import assign_patches, leave_one_out, null_test, patch_centres
 from measurement.kappa import filtered, kappa_filter, read_clusters
@@ -253,3 +255,10 @@ def test_null_tests_leave_out_bins_without_pairs():
     samples = leave_one_out(np.random.default_rng(5).normal(size=(20, 4)))
     with_empty = np.insert(samples, 0, np.nan, axis=1)
     assert null_test("", with_empty)[3:] == pytest.approx(null_test("", samples)[3:])
+
+
+def test_the_legends_of_many_bins_fit_in_their_panels():
+    figure = two_point_signals(two_point_vector(10, 10))
+    figure.draw_without_rendering()
+    for axes in figure.axes:
+        assert axes.get_legend().get_window_extent().width < axes.get_window_extent().width
