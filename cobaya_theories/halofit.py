@@ -135,7 +135,7 @@ class Halofit(Theory):
         if self.linear == "camb_emulator":
             if not (self._has_called_camb or is_validated(point)):
                 self._has_called_camb = True
-                self.log.warning("Calling CAMB, which takes seconds, outside the emulator's range.")
+                self.log.warning("Calling CAMB, which is far slower, outside the emulator's range.")
             return camb_theory(point, n_z)
         if point.omnuh2:
             raise LoggedError(

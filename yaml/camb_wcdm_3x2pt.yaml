@@ -1,5 +1,5 @@
 # One evaluation of the real DES Y1 3x2pt likelihood in wCDM, on Cobaya's camb.
-# For a chain, which takes days, change the sampler to mcmc.
+# For a chain, which takes hours, change the sampler to mcmc.
 theory:
   camb: !defaults shared/camb_theory
   cobaya_theories.Limber:

@@ -1,6 +1,7 @@
 """The CAMB runs that train and validate the emulator, each saved as it finishes."""
 
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +35,9 @@ def prior_draws(count: int, seed: int) -> list[Densities]:
 
 
 def _run_path(folder: Path, point: Densities) -> Path:
-    return folder / ("_".join(f"{value:.10g}" for value in point) + ".npz")
+    # Releases of CAMB differ by more than the emulator's error, so their runs must not mix.
+    values = "_".join(f"{value:.10g}" for value in point)
+    return folder / f"camb-{version('camb')}_{values}.npz"
 
 
 def _run_and_save(folder: Path, point: Densities) -> None:

@@ -107,5 +107,13 @@ def test_validation_resumes_from_saved_runs(tmp_path):
     np.testing.assert_allclose(first[0].matter, run_camb(points[0]).matter, rtol=1e-5)
 
 
+def test_runs_of_another_release_of_camb_are_not_reused(tmp_path, monkeypatch):
+    points = prior_draws(1, seed=5)
+    solve_all(points, tmp_path, processes=1)
+    monkeypatch.setattr("lensplit.emulator.runs.version", lambda _: "99.0")
+    solve_all(points, tmp_path, processes=1)
+    assert len(list(tmp_path.iterdir())) == 2
+
+
 def test_coefficients_are_small():
     assert emulator.BUNDLED.stat().st_size < 2e6
