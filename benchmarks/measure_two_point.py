@@ -64,15 +64,17 @@ def accuracy() -> None:
 @main.command()
 @click.option("--area", default=39.0, show_default=True, help="In square degrees.")
 def speed(area: float) -> None:
-    """Time every pair of samples of a 3x2pt measurement, at the default slops."""
+    """Time every pair of samples of a 3x2pt measurement, and TreeCorr at two of its slops."""
     default, lenses, randoms, sources = survey(area)
     pairs = [*combinations_with_replacement(sources, 2), *product(lenses + randoms, sources)]
     for both in zip(lenses, randoms, strict=True):
         pairs += combinations_with_replacement(both, 2)
     ours = timed(default, pairs, fourier := default.fourier_bins(pairs))[1]
-    print(f"lensplit, with Fourier sums in {len(fourier)} bins: {ours:.0f} s CPU", flush=True)
-    peer = timed(default, pairs, range(0))[1]
-    print(f"TreeCorr: {peer:.0f} s CPU, {peer / ours:.1f}x")
+    start = default.edges_arcmin[fourier.start]
+    print(f"lensplit, with Fourier sums from {start:.1f}': {ours:.0f} s CPU", flush=True)
+    for slop in (default.bin_slop, 0.02):
+        peer = timed(replace(default, bin_slop=slop), pairs, range(0))[1]
+        print(f"TreeCorr, bin_slop {slop}: {peer:.0f} s CPU, {peer / ours:.1f}x", flush=True)
 
 
 if __name__ == "__main__":
