@@ -70,8 +70,8 @@ def speed(area: float) -> None:
     for both in zip(lenses, randoms, strict=True):
         pairs += combinations_with_replacement(both, 2)
     ours = timed(default, pairs, fourier := default.fourier_bins(pairs))[1]
-    start = default.edges_arcmin[fourier.start]
-    print(f"lensplit, with Fourier sums from {start:.1f}': {ours:.0f} s CPU", flush=True)
+    method = f"from {default.edges_arcmin[fourier.start]:.1f}'" if fourier else "in no bin"
+    print(f"lensplit, with Fourier sums {method}: {ours:.0f} s CPU", flush=True)
     for slop in (default.bin_slop, 0.02):
         peer = timed(replace(default, bin_slop=slop), pairs, range(0))[1]
         print(f"TreeCorr, bin_slop {slop}: {peer:.0f} s CPU, {peer / ours:.1f}x", flush=True)
