@@ -23,7 +23,7 @@ from cobaya_tools.models import build_model, central_point, load_configuration
 
 YAML = Path(__file__).parent.parent / "yaml"
 RNG = np.random.default_rng(0)
-Step = Callable[[], Any]
+type Step = Callable[[], Any]
 
 
 def stepper(model: Model, moves: Callable[[str], bool]) -> Step:

@@ -96,7 +96,7 @@ class Halofit(Theory):
             )
         self._n_z = nodes_to_reach(Z_STAR)
         self._ell = np.arange(max(len(self._ell), max(ell_max.values()) + 1, 100))
-        multipoles = Multipoles(self._ell[-1])
+        multipoles = Multipoles(len(self._ell) - 1)
         self._convergence = CmbConvergence(multipoles)
         self._to_potential = np.zeros((len(multipoles.ln_nu), len(self._ell)))
         identity = np.eye(len(multipoles.ln_nu))

@@ -1,22 +1,63 @@
 """Evaluating batches of points, in local processes or on MPI ranks."""
 
+import logging
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property, partial
 
+import dill
 import numpy as np
 from cobaya import mpi
+from cobaya.log import LoggedError, NoLogging
+from cobaya.model import Model, get_model
 
 from lensplit.arrays import Array
 from lensplit.processes import on_workers
 
-Batch = Callable[[Array], Array]
+type Batch = Callable[[Array], Array]
+
+
+def table_width(model: Model) -> int:
+    """Count the log-priors, log-likelihoods and derived parameters of a point."""
+    return len(model.prior) + len(model.likelihood) + len(model.derived_params)
+
+
+def evaluate(model: Model, points: Array) -> Array:
+    """Return those of each point, shape (n_point, width). A rejected point has -inf for all."""
+    table = np.full((len(points), table_width(model)), -np.inf)
+    for row, point in zip(table, points, strict=True):
+        result = model.logposterior(point)
+        if math.isnan(result.logpost) or result.logpost == math.inf:
+            raise LoggedError(model.log, "The posterior is %s at a point.", result.logpost)
+        if result.logpost > -math.inf:
+            row[:] = [*result.logpriors, *result.loglikes, *result.derived]
+    return table
+
+
+class _Worker:
+    """Builds its own copy of a model, in the process that first calls it."""
+
+    def __init__(self, model: Model) -> None:
+        info = model.info() | {"stop_at_error": all(c.stop_at_error for c in model.components)}
+        # A configuration made in Python may hold lambdas, which multiprocessing cannot send.
+        self._info = dill.dumps(info, recurse=True)
+
+    @cached_property
+    def _model(self) -> Model:
+        mpi.set_mpi_disabled()
+        with NoLogging(logging.WARNING):  # the parent has said it all
+            return get_model(dill.loads(self._info))  # noqa: S301
+
+    def __call__(self, points: Array) -> Array:
+        return evaluate(self._model, points)
 
 
 @contextmanager
-def on_processes(function: Batch, count: int) -> Iterator[Batch]:
-    """Yield ``function``, with its rows shared among ``count`` local processes."""
-    with on_workers(function, count, fork=True) as evaluate:
-        yield lambda points: np.concatenate([*evaluate(np.array_split(points, count))])
+def on_processes(model: Model, count: int) -> Iterator[Batch]:
+    """Yield ``evaluate`` for a model, with the points shared among ``count`` local processes."""
+    with on_workers(_Worker(model) if count > 1 else partial(evaluate, model), count) as work:
+        yield lambda points: np.concatenate([*work(np.array_split(points, count))])
 
 
 def _share_of(function: Batch, points: Array) -> list[Array | Exception]:

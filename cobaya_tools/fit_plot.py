@@ -42,6 +42,7 @@ def _draw(axes: Axes, fit: Fit, index: list[int]) -> None:
     vector = fit.likelihood.vector
     first = vector.rows[index[0]]
     curves = np.array([vector.rows[i].quantile * bool(first.theta) for i in index])
+    x: Array
     if first.theta:
         x = factor = np.array([vector.rows[i].theta for i in index])
         bins = ",".join(map(str, first.bins[first.statistic == "split_shear" :]))

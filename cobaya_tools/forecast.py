@@ -27,7 +27,7 @@ class Conditional(NamedTuple):
     marginal: Array  # about zero, were nothing given
 
     @classmethod
-    def from_joint(cls, residuals: Array, covariance: Array, given: Mask) -> "Conditional":
+    def from_joint(cls, residuals: Array, covariance: Array, given: Mask) -> Conditional:
         """Split residuals of shape (n_draw, n_row)."""
         order, n = np.argsort(~given, kind="stable"), int(given.sum())
         residuals, covariance = residuals[:, order].T, covariance[np.ix_(order, order)]

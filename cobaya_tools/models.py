@@ -18,7 +18,7 @@ from lensplit.errors import InputError
 from likelihoods.gaussian import GaussianLikelihood
 from likelihoods.survey import SurveyLikelihood
 
-Configuration = Path | str | Mapping[str, Any]
+type Configuration = Path | str | Mapping[str, Any]
 
 
 @contextmanager

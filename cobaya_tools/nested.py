@@ -1,8 +1,8 @@
 """A Cobaya sampler for the evidence."""
 
-import math
 import re
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -50,8 +50,7 @@ class Nautilus(Sampler):
                 )
         if not self.model.prior.d():
             raise LoggedError(self.log, "No parameter is sampled; give one a prior.")
-        terms = (self.model.prior, self.model.likelihood, self.model.derived_params)
-        self._width = sum(map(len, terms))
+        self._width = evaluation.table_width(self.model)
         self.collection: SampleCollection | None = None
         self.evidence: dict[str, float] = {}
 
@@ -78,26 +77,16 @@ class Nautilus(Sampler):
         inside = cube.clip(1e-16, 1 - 1e-16)
         return np.transpose([pdf.ppf(inside[:, i]) for i, pdf in enumerate(self.model.prior.pdf)])
 
-    def _evaluate(self, points: Array) -> Array:
-        """Return each point's log-priors, log-likelihoods and derived parameters."""
-        table = np.full((len(points), self._width), -np.inf)
-        for row, point in zip(table, points, strict=True):
-            result = self.model.logposterior(point)
-            if math.isnan(result.logpost) or result.logpost == math.inf:
-                raise LoggedError(self.log, "The posterior is %s at a point.", result.logpost)
-            if result.logpost > -math.inf:
-                row[:] = [*result.logpriors, *result.loglikes, *result.derived]
-        return table
-
     def run(self) -> None:
         """Sample on the root, while any other ranks evaluate."""
+        here = partial(evaluation.evaluate, self.model)
         if not mpi.is_main_process():
-            evaluation.serve(self._evaluate)
+            evaluation.serve(here)
         elif mpi.more_than_one_process():
-            with evaluation.on_ranks(self._evaluate) as evaluate:
+            with evaluation.on_ranks(here) as evaluate:
                 self._sample(evaluate)
         else:
-            with evaluation.on_processes(self._evaluate, self.processes) as evaluate:
+            with evaluation.on_processes(self.model, self.processes) as evaluate:
                 self._sample(evaluate)
 
     def _sample(self, evaluate: evaluation.Batch) -> None:

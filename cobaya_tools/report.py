@@ -14,7 +14,9 @@ def table(rows: list[dict[str, Any]]) -> str:
         [f"{v:.4g}" if isinstance(v, float) else str(v) for v in row.values()] for row in rows
     ]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in cells)
+    return "\n".join(
+        "  ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in cells
+    )
 
 
 def write_json(content: Any, path: Path | None, *, overwrite: bool) -> None:

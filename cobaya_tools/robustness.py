@@ -13,7 +13,7 @@ from cobaya_tools import models
 from cobaya_tools.chains import Chain
 from lensplit.errors import InputError
 
-Info = dict[str, Any]
+type Info = dict[str, Any]
 
 
 def variants(

@@ -1,3 +1,3 @@
 """Physics and file formats shared by every lensplit component."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -6,6 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 # Hot paths mix single and double precision, so the alias leaves the width open.
-Array = NDArray[Any]
-Indices = NDArray[np.intp]
-Mask = NDArray[np.bool_]
+type Array = NDArray[Any]
+type Indices = NDArray[np.intp]
+type Mask = NDArray[np.bool_]

@@ -16,25 +16,28 @@ _job: list[Callable[[Any], Any]] = []
 
 
 @contextmanager
-def on_workers(function: Callable[[Any], Any], count: int, *, fork: bool = False) -> Iterator[Any]:
+def on_workers(function: Callable[[Any], Any], count: int) -> Iterator[Any]:
     """Yield a map of ``function`` over tasks, in order, on ``count`` processes of one thread each.
 
-    Each worker is sent ``function`` once. With ``fork`` it inherits it, as it must a Cobaya model.
+    Each worker starts afresh, since a fork of a process with threads can deadlock, and is sent
+    ``function`` once.
     """
     if count <= 1:
         yield partial(map, function)
         return
-    context = multiprocessing.get_context("fork" if fork else "spawn")
-    pool = ProcessPoolExecutor(count, context, _start, (function,))
-    try:
-        yield partial(pool.map, _work)
-    except BrokenExecutor as error:
-        raise ChildProcessError(
-            "A worker process was killed, perhaps for lack of memory. Finished work is kept; "
-            "resume with fewer processes."
-        ) from error
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with ProcessPoolExecutor(
+        count, multiprocessing.get_context("spawn"), _start, (function,)
+    ) as pool:
+        try:
+            yield partial(pool.map, _work, buffersize=4 * count)
+        except BrokenExecutor as error:
+            raise ChildProcessError(
+                "A worker process was killed, perhaps for lack of memory. Finished work is kept; "
+                "resume with fewer processes."
+            ) from error
+        except BaseException:
+            pool.terminate_workers()  # or Ctrl-C would wait for the tasks in hand
+            raise
 
 
 def _start(function: Callable[[Any], Any]) -> None:

@@ -16,8 +16,8 @@ from lensplit.formats.vector import DataVector
 from lensplit.physics.background import Z_NODES
 from lensplit.physics.matter import Matter, eisenstein_hu_theory, evolve
 
-Cosmological = Literal["omegam", "sigma8", "As", "omegab", "H0", "ns", "omnuh2"]
-Shifted = Literal["omegam", "sigma8", "omegab", "H0", "ns"]
+type Cosmological = Literal["omegam", "sigma8", "As", "omegab", "H0", "ns", "omnuh2"]
+type Shifted = Literal["omegam", "sigma8", "omegab", "H0", "ns"]
 _REFERENCE = {"omegam": 0.3, "sigma8": 0.8, "omegab": 0.048, "H0": 70.0, "ns": 0.96}
 
 

@@ -37,7 +37,7 @@ def _measurement(function: Callable[..., None]) -> click.Command:
 
 
 @contextmanager
-def _team(threads: int | None, quiet: bool) -> Iterator["Team"]:
+def _team(threads: int | None, quiet: bool) -> Iterator[Team]:
     from threadpoolctl import threadpool_limits
 
     from measurement.parallel import Team
@@ -57,7 +57,7 @@ def _check_outputs(outputs: Sequence[Path], kinds: Sequence[str], overwrite: boo
         check_outputs(output, *_figure_paths(output, kinds), overwrite=overwrite)
 
 
-def _write(vector: "DataVector", output: Path, drawings: dict[str, Any], overwrite: bool) -> None:
+def _write(vector: DataVector, output: Path, drawings: dict[str, Any], overwrite: bool) -> None:
     from lensplit.figures import save_figure
     from lensplit.formats.sacc_file import write_sacc
     from measurement.results import null_tests

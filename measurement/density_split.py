@@ -52,7 +52,7 @@ class JackknifeSplit:
                 f"and must hold from 1 to {MAX_COUNT}; change `aperture_arcmin` or the tracers."
             )
         self.lines, self.raw, self._keep = lines, raw, lines.keep_probability
-        self._patches = [inside for inside in members(patch, patch.max() + 1) if len(inside)]
+        self._patches = [inside for inside in members(patch, int(patch.max()) + 1) if len(inside)]
         if len(self._patches) < 2:
             raise InputError("All lines of sight lie in one patch; raise `n_patches`.")
         # All that the sums of this split depend on.
@@ -67,7 +67,7 @@ class JackknifeSplit:
 
     def _by_count(self, inside: Indices, values: Array) -> Array:
         return sum_by_count(
-            self.raw[inside], self._keep[inside], values[inside], self.raw.max() + 1
+            self.raw[inside], self._keep[inside], values[inside], int(self.raw.max()) + 1
         )
 
     def sums(self, values: Array) -> Array:

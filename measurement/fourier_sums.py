@@ -180,7 +180,7 @@ def _level_products(fields: Fields, clouds: list[_Cloud], level: Level) -> Array
         first = grid.weighted(inner)
         own = [cloud.own & (extent <= half) for cloud, extent in zip(around, extents, strict=True)]
         total[0] += grid.products(
-            first, inner if all(map(np.array_equal, own, held)) else modes(own)
+            first, inner if all(map(np.array_equal, own, held, strict=True)) else modes(own)
         )
         rest = [~c.own & (extent <= half) for c, extent in zip(around, extents, strict=True)]
         if any(mask.any() for mask in rest):

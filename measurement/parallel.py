@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from traceback import format_exc
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
@@ -17,9 +17,6 @@ from lensplit.arrays import Array
 from lensplit.errors import FORESEEN, InputError, explain
 
 _GRACE_SECONDS = 3
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -33,8 +30,7 @@ class Team:
     @classmethod
     def from_environment(cls, threads: int | None = None, *, progress: bool = True) -> Self:
         """Join the ranks of ``mpirun``, if any. By default they share out each machine's cores."""
-        affinity = getattr(os, "sched_getaffinity", None)
-        cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+        cores = os.process_cpu_count() or 1
         sizes = (int(os.environ.get(name, "1")) for name in ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE"))
         if max(sizes) == 1 and "PMIX_RANK" not in os.environ:
             return cls(threads or cores, None, progress)
@@ -53,18 +49,18 @@ class Team:
         """Whether this is the process that reports and writes."""
         return self.comm is None or self.comm.rank == 0
 
-    def bar(self, items: Iterable[Task] | None, label: str, **options: Any) -> tqdm:
+    def bar(self, items: Iterable[Any] | None, label: str, **options: Any) -> tqdm:
         """Show progress through ``items`` once it has taken more than a second."""
         interval = 0.2 if sys.stderr.isatty() else 30  # a log file needs few updates
         return tqdm(
             items, label, disable=not self.progress, delay=1, mininterval=interval, **options
         )
 
-    def share(self, tasks: Sequence[Task]) -> Sequence[Task]:
+    def share[Task](self, tasks: Sequence[Task]) -> Sequence[Task]:
         """Return the tasks that fall to this rank."""
         return tasks if self.comm is None else tasks[self.comm.rank :: self.comm.size]
 
-    def map(
+    def map[Task, Result](
         self, function: Callable[[Task], Result], tasks: Sequence[Task], label: str
     ) -> Iterator[Result]:
         """Run this rank's share of the tasks on its threads, and yield the results in order."""
@@ -72,11 +68,12 @@ class Team:
         pool = ThreadPoolExecutor(self.threads)
         try:
             with threadpool_limits(1, "blas"):
-                yield from self.bar(pool.map(function, mine), label, total=len(mine))
+                results = pool.map(function, mine, buffersize=4 * self.threads)
+                yield from self.bar(results, label, total=len(mine))
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def from_leader(self, value: Result) -> Result:
+    def from_leader[Value](self, value: Value) -> Value:
         """Return the leader's value on every rank."""
         return value if self.comm is None else self.comm.bcast(value)
 

@@ -35,7 +35,7 @@ class Patched:
         self.radii = np.arccos(np.clip(cosines, -1, 1))  # NaN for an empty patch
 
 
-Pair = tuple[Patched, Patched]
+type Pair = tuple[Patched, Patched]
 
 
 def samples_in(pairs: Sequence[Pair]) -> list[Patched]:

@@ -33,7 +33,7 @@ def _increasing(values: list[float]) -> list[float]:
 _NumberFirst = Field(union_mode="left_to_right")
 Edges = Annotated[list[float], Field(min_length=2, max_length=101), AfterValidator(_increasing)]
 Range = Annotated[Edges, Field(max_length=2)]
-Convention = Literal["treecorr", "healpix", "flip_e1", "flip_e2", "flip_both"]
+type Convention = Literal["treecorr", "healpix", "flip_e1", "flip_e2", "flip_both"]
 
 
 class MapFile(Options):

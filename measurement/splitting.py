@@ -134,7 +134,7 @@ def split_by_density(
     entry stands for ``repeats`` lines.
     """
     lines_of_kind = np.broadcast_to(repeats, raw.shape)[:, None].astype(float)
-    p_count = sum_by_count(raw, keep, lines_of_kind, raw.max() + 1)[:, 0] / lines_of_kind.sum()
+    p_count = sum_by_count(raw, keep, lines_of_kind, int(raw.max()) + 1)[:, 0] / lines_of_kind.sum()
     shares = quantile_shares(p_count, n_quantiles)
     weights = np.empty((len(raw), n_quantiles))
     for lines, counts, law in _binomial_blocks(raw, keep):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import combinations_with_replacement, product
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import healpy as hp
 import numpy as np
@@ -38,7 +38,6 @@ from measurement.selection import read_bins
 from measurement.settings import MapFile, TwoPointSettings
 
 MAX_RANDOMS = 500_000_000  # drawn for one lens bin
-Sample = TypeVar("Sample", bound=Points)
 
 
 class _Job(NamedTuple):
@@ -195,7 +194,7 @@ def _systematic(options: MapFile, region: SkyMap) -> Scalars:
     return Scalars(*sky.centres(), np.ones(len(values)), values)
 
 
-def _without(sample: Sample, clusters: list[Discs]) -> Sample:
+def _without[Sample: Points](sample: Sample, clusters: list[Discs]) -> Sample:
     for discs in clusters:
         sample = sample.select(discs.outside(sample))
         if not sample:

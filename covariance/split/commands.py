@@ -19,7 +19,7 @@ _processes_option = click.option(
 
 
 def _run(
-    read: Callable[[], "MockSettings"], processes: int | None, quiet: bool, overwrite: bool
+    read: Callable[[], MockSettings], processes: int | None, quiet: bool, overwrite: bool
 ) -> None:
     from measurement.parallel import Team
 

@@ -25,8 +25,8 @@ _TYPED_BYTES = 1_000_000  # a larger file comes from a program, which ends its l
 _HEADER_LINES = 1000  # how far down a text file its column names may stand
 _PARQUET = (".parquet", ".parq", ".pq")
 
-Chunk = dict[str, Array]
-Table = str | int | None
+type Chunk = dict[str, Array]
+type Table = str | int | None
 
 
 def match_column(wanted: str, present: Sequence[str], path: Path) -> str:

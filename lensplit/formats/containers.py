@@ -9,7 +9,7 @@ from typing import Literal
 import h5py
 from astropy.io import fits
 
-Format = Literal["dataset", "sacc", "twopoint", "map", "fits", "hdf5", "other"]
+type Format = Literal["dataset", "sacc", "twopoint", "map", "fits", "hdf5", "other"]
 
 
 @contextmanager

@@ -73,7 +73,7 @@ def _selection(path: Path) -> dict[tuple[str, tuple[int, ...]], tuple[float, flo
             if first % 1 or second % 1 or math.isnan(low + high):
                 raise ValueError
             ranges[statistic, ordered_bins(statistic, (int(first), int(second)))] = (low, high)
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             raise InputError(
                 f"{path}, line {number}: found {' '.join(fields)!r}; write a statistic, two bins "
                 "and two angles, such as 'xip 1 2 7.2 250'."

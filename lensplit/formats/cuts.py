@@ -10,7 +10,7 @@ from lensplit.errors import InputError
 from lensplit.formats.rows import DENSITY_SPLIT, STATISTICS, TWO_POINT, Row, ordered_bins
 from lensplit.formats.vector import DataVector
 
-Range = tuple[float, float]
+type Range = tuple[float, float]
 _ANY = 0  # the bin number that stands for "*"
 _ALL_ANGLES: Range = (0.0, float("inf"))
 

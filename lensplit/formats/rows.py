@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-Role = Literal["lens", "src", "cmbkappa"]
+type Role = Literal["lens", "src", "cmbkappa"]
 # Patterns in the names that other pipelines give to the tracers of each role.
 NAME_HINTS = {"lens": "lens(?!ing)", "src": "src|source|shear", "cmbkappa": "cmb|kappa"}
 

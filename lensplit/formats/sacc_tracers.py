@@ -10,7 +10,7 @@ from lensplit.formats.rows import NAME_HINTS, STATISTICS, Role
 
 QUANTITIES = {"lens": "galaxy_density", "src": "galaxy_shear", "cmbkappa": "cmb_convergence"}
 
-_Pair = tuple[str, tuple[str, ...]]  # a statistic, and its tracers as the file orders them
+type _Pair = tuple[str, tuple[str, ...]]  # a statistic, and its tracers as the file orders them
 
 
 def number_bins(
@@ -55,7 +55,9 @@ def _tracers_by_role(
         roles = STATISTICS[statistic].roles
         if len(names) != len(roles):
             raise InputError(f"{path}: {statistic} rows need the tracers {roles}, not {names}.")
-        forward, backward = (sum(map(evidence, order, roles)) for order in (names, names[::-1]))
+        forward, backward = (
+            sum(map(evidence, order, roles, strict=True)) for order in (names, names[::-1])
+        )
         ordered[statistic, names] = names if forward >= backward else names[::-1]
     return ordered
 

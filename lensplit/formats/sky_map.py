@@ -19,8 +19,8 @@ from lensplit.formats.reading import reading
 MAX_PIXELS = 12 * 8192**2  # the whole sky at 0.43'
 _CHUNK = 2**22
 
-Frame = Literal["equatorial", "galactic"]
-Ordering = Literal["ring", "nest"]
+type Frame = Literal["equatorial", "galactic"]
+type Ordering = Literal["ring", "nest"]
 _FRAMES: dict[str, Frame] = {"C": "equatorial", "Q": "equatorial", "G": "galactic"}
 _FRAMES |= dict.fromkeys(("CELESTIAL", "EQUATORIAL", "ICRS", "FK5"), "equatorial")
 _FRAMES["GALACTIC"] = "galactic"

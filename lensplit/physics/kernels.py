@@ -21,7 +21,7 @@ class Geometry(NamedTuple):
     alignment: Array  # 0.0139 Omega_m/D(z)
     cmb: Array  # the kernel of CMB lensing
 
-    def part(self, span: slice) -> "Geometry":
+    def part(self, span: slice) -> Geometry:
         """Return a range of the grid."""
         return Geometry(*(field[span] for field in self))
 

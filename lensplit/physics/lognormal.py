@@ -23,7 +23,7 @@ class LogNormal(NamedTuple):
     width: float
 
     @classmethod
-    def from_moments(cls, variance: float, third_moment: float) -> "LogNormal":
+    def from_moments(cls, variance: float, third_moment: float) -> LogNormal:
         """Match both moments. Without positive skewness, the field is Gaussian to 1e-9."""
         skewness = max(third_moment / variance**1.5, 1e-9)
         scatter = 2 * math.sinh(math.asinh(skewness / 2) / 3)

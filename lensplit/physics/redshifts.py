@@ -14,7 +14,7 @@ MAX_REDSHIFT = 20.0
 _STEPS = 0.01 / 2 ** np.arange(5)
 _PHASES = 16  # sub-steps of a grid step, between which a shift is interpolated
 
-Table = tuple[Array, Array]  # redshifts of bin centres, and n(z) of any normalisation
+type Table = tuple[Array, Array]  # redshifts of bin centres, and n(z) of any normalisation
 
 
 def cumulative(table: Table, z: Array) -> Array:

@@ -11,7 +11,7 @@ from scipy.special import erfc, j0, j1, legendre_p_all
 
 from lensplit.arrays import Array
 
-Transform = Literal["legendre", "j0", "j2", "j4"]
+type Transform = Literal["legendre", "j0", "j2", "j4"]
 
 OSCILLATIONS = 300.0  # l theta at which a sum has been tapered to zero
 _LAST_INTEGER = 2000  # past this multipole, a sum is an integral to better than 1e-5

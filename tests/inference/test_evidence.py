@@ -12,7 +12,7 @@ from cobaya.run import run
 from cobaya.yaml import yaml_dump
 from scipy.stats import norm
 
-from cobaya_tools import Nautilus
+from cobaya_tools import evaluation
 from cobaya_tools.chains import load_chain
 from cobaya_tools.compare import jeffreys
 
@@ -69,13 +69,13 @@ def test_an_external_prior_and_a_single_parameter():
 
 def test_processes_and_ranks_give_the_serial_result():
     run(problem("serial"))
-    run(problem("forked", processes=2))
+    run(problem("local", processes=2))
     Path("ranks.yaml").write_text(yaml_dump(problem("ranks")))
     tools = Path(sys.executable).parent
     subprocess.run(
         [tools / "mpirun", "-n", "2", tools / "cobaya-run", "ranks.yaml"], check=True, timeout=200
     )
-    assert log_z("serial") == log_z("forked") == log_z("ranks")
+    assert log_z("serial") == log_z("local") == log_z("ranks")
 
 
 def test_a_failing_rank_ends_the_run():
@@ -92,15 +92,15 @@ def test_a_failing_rank_ends_the_run():
 
 
 def test_an_interrupted_run_resumes(monkeypatch):
-    evaluate, calls = Nautilus._evaluate, []
+    evaluate, calls = evaluation.evaluate, []
 
-    def counted(self, points, limit):
+    def counted(model, points, limit):
         calls.append(len(points))
         if len(calls) == limit:
             raise KeyboardInterrupt
-        return evaluate(self, points)
+        return evaluate(model, points)
 
-    monkeypatch.setattr(Nautilus, "_evaluate", lambda self, points: counted(self, points, 12))
+    monkeypatch.setattr(evaluation, "evaluate", lambda model, points: counted(model, points, 12))
     with pytest.raises(KeyboardInterrupt):
         run(problem("a", checkpoint_every=0))
     assert not Path("a.logZ").exists()

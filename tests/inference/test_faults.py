@@ -24,7 +24,7 @@ COBAYA_RUN = Path(sys.executable).with_name("cobaya-run")
 @pytest.fixture(params=sorted(path.name for path in STORED.glob("*.*.*")))
 def stored(request, tmp_path, monkeypatch):
     """A blind chain of 40 samples that a past release wrote, in the working directory."""
-    monkeypatch.chdir(shutil.copytree(STORED / request.param, tmp_path / "run"))
+    monkeypatch.chdir(shutil.copytree(STORED / request.param / "blind", tmp_path / "run"))
     return np.loadtxt("chain.1.txt")
 
 
@@ -115,7 +115,7 @@ def test_a_killed_worker_is_reported():
 def test_workers_end_with_their_parent():
     code = (
         "import time\nfrom lensplit.processes import on_workers\n"
-        "with on_workers(time.sleep, 2, fork=True) as work:\n"
+        "with on_workers(time.sleep, 2) as work:\n"
         "    for _ in work([0, 600, 600]): print(flush=True)"
     )
     with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as parent:
