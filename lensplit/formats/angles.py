@@ -1,5 +1,8 @@
 """The unit of the angles in a data file."""
 
+import math
+from collections.abc import Iterable
+
 from astropy import units
 
 from lensplit.errors import InputError
@@ -19,3 +22,18 @@ def arcmin_per_unit(stated: str | None, given: str | None, where: str) -> float 
     if own and chosen and own != chosen:
         raise InputError(f"{where} states its angles in {stated}; remove `theta_unit: {given}`.")
     return own or chosen
+
+
+def doubt_of_arcmin(angles: Iterable[float]) -> str | None:
+    """Take angles of no stated unit for arcmin, as is the custom, or say why they may not be."""
+    if not (known := [angle for angle in angles if 0 < angle < math.inf]):
+        return None
+    low, high = min(known), max(known)
+    too_small = high < 5 or (high < 20 and low < 1) or (high < 180 and low < 0.1)
+    too_large = high > 1000 or (high > 400 and low > 5)
+    if not (too_small or too_large):
+        return None
+    return (
+        f"it states no unit for its angles, which run from {low:.4g} to {high:.5g}; set the "
+        "option `theta_unit` to arcmin, arcsec, deg or rad."
+    )

@@ -9,7 +9,7 @@ from typing import Literal
 import h5py
 from astropy.io import fits
 
-type Format = Literal["dataset", "sacc", "twopoint", "map", "fits", "hdf5", "other"]
+type Format = Literal["dataset", "sacc", "twopoint", "map", "fits", "hdf5", "parquet", "other"]
 
 
 @contextmanager
@@ -23,7 +23,7 @@ def open_fits(path: Path) -> Iterator[fits.HDUList]:
 
 
 def format_of(path: Path) -> Format:
-    """Return the format; "fits" and "hdf5" hold none of the others, and "other" is neither."""
+    """Return the format; "fits" and "hdf5" hold none of the others, and "other" may be text."""
     name = path.name.lower()
     if name.endswith(".dataset"):
         return "dataset"
@@ -33,8 +33,9 @@ def format_of(path: Path) -> Format:
         with h5py.File(path) as file:
             return "sacc" if "sacc_hdf5_version" in file or "tracer" in file else "hdf5"
     with path.open("rb") as file:
-        if file.read(6) != b"SIMPLE" and not name.endswith((".fits", ".fit", ".fts", ".gz")):
-            return "other"
+        start = file.read(6)
+    if start != b"SIMPLE" and not name.endswith((".fits", ".fit", ".fts", ".gz")):
+        return "parquet" if start.startswith(b"PAR1") else "other"
     with open_fits(path) as hdus:
         for hdu in hdus:
             if hdu.header.get("2PTDATA"):

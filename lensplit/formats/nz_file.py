@@ -1,7 +1,8 @@
 """Redshift distributions in a file of their own: a text table, a FITS table, or SACC tracers."""
 
 import re
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
@@ -10,17 +11,23 @@ from lensplit.arrays import Array
 from lensplit.errors import InputError
 from lensplit.formats.configuration import OneOrMore, Options, RelativePath
 from lensplit.formats.containers import format_of, open_fits
+from lensplit.formats.distributions import bin_centres, fits_distributions, nz_fault, place_in_bin
 from lensplit.formats.reading import reading
-from lensplit.formats.rows import NAME_HINTS, Role
-from lensplit.formats.text_table import read_numbers
-from lensplit.formats.vector import Nz
+from lensplit.formats.rows import Role, hinted_role
+from lensplit.formats.text_table import column_names, head_of, read_numbers
+from lensplit.formats.twopoint_file import kernels_of
+from lensplit.formats.vector import MAX_REDSHIFTS, Nz, refuse_oversized
+
+_EDGE = re.compile(  # the name of an edge, unless a remark gives it a value
+    r"\bz_?(lo|low|lower|left|min|hi|high|upper|right|max|edges?)\b(?![ :=]*[-.\d])", re.IGNORECASE
+)
 
 
 class NzFile(Options):
     """A file, and the choice among its text ``columns``, its FITS tables or its SACC tracers."""
 
     file: RelativePath
-    columns: Annotated[list[Annotated[int, Field(ge=2)]], OneOrMore] | None = None
+    columns: Annotated[list[Annotated[int, Field(ge=1)]], OneOrMore] | None = None
     table: str | None = None
     tracers: Annotated[list[str], OneOrMore] | None = None
 
@@ -44,57 +51,55 @@ def read_nz(options: NzFile, role: Role, allowed: set[int]) -> list[Nz]:
             f"choose among them with `{{file: ..., {option}: ...}}`."
         )
     for name, distribution in found.items():
-        check_nz(distribution, f"{path}: the n(z) in {name}")
+        if fault := nz_fault(distribution):
+            raise InputError(f"{path}: the n(z) in {name} {fault}")
     return list(found.values())
 
 
-def check_nz(distribution: Nz, label: str) -> None:
-    """Refuse a table that is not a redshift distribution; ``label`` starts the message."""
-    z, nz = distribution
-    if len(z) < 2 or not np.all(np.diff(z) > 0):
-        raise InputError(f"{label} needs two or more redshifts, in increasing order.")
-    if not np.all(np.isfinite(nz)):
-        raise InputError(f"{label} is not finite at z = {z[~np.isfinite(nz)][0]:g}; repair it.")
-    if nz[z > 0].sum() <= 0:
-        raise InputError(f"{label} has no galaxies at z > 0; fill it, or remove the bin.")
-
-
-def fits_distributions(table: Any) -> list[Nz]:
-    """Read the columns Z_MID and BIN1, BIN2, ... of the twopoint format."""
-    count = sum(bool(re.fullmatch(r"BIN\d+", name.upper())) for name in table.names)
-    z = np.array(table["Z_MID"], dtype=float)
-    return [Nz(z, table[f"BIN{i + 1}"].astype(float)) for i in range(count)]
-
-
-def _centres(table: Array) -> tuple[Array, int]:
-    """Return the centre of each redshift bin, and how many columns give the bins."""
+def _redshift_columns(table: Array, path: Path) -> dict[int, str]:
+    """Return the index and name of each column of redshifts."""
+    table = table[np.argsort(table[:, 0])]
     low, tolerance = table[:, 0], 0.01 * np.diff(table[:, 0])
     for upper in range(1, min(3, table.shape[1] - 1)):
         if len(low) > 2 and np.all(abs(table[:-1, upper] - low[1:]) <= tolerance):
-            return (table[:, 1] if upper == 2 else (low + table[:, 1]) / 2), upper + 1
-    return low, 1
+            return {0: "z_low", 1: "z_mid"} | {upper: "z_high"}
+    head = head_of(path)
+    names = column_names(head, place_in_bin)[1]
+    if len(names) == table.shape[1] and any(map(place_in_bin, names)):
+        first, *others = (i for i, name in enumerate(names) if place_in_bin(name))
+        # A bin of galaxies may be called z_low too, but its n(z) does not keep rising.
+        rising = np.all(np.diff(table[np.argsort(table[:, first])], axis=0) > 0, axis=0)
+        return {i: names[i] for i in (first, *(i for i in others if rising[i]))}
+    if edge := _EDGE.search("".join(head)):
+        raise InputError(
+            f"{path} mentions {edge[0]}, but does not say which of its {table.shape[1]} columns "
+            "that is; put one name for each above the first row, as in '# z_low bin1 bin2'."
+        )
+    return {0: "z"}
 
 
 def _from_text(options: NzFile, _: Role) -> dict[str, Nz]:
-    table = read_numbers(options.file)
-    table = table[np.argsort(table[:, 0])]
-    if np.any(np.diff(table[:, 0]) == 0):
-        raise InputError(f"{options.file} must have z in its first column, each value once.")
-    z, n_redshifts = _centres(table)
-    available = range(n_redshifts + 1, table.shape[1] + 1)
+    path, table = options.file, read_numbers(options.file)
+    refuse_oversized(len(table), str(path), "redshifts", MAX_REDSHIFTS)
+    redshifts = _redshift_columns(table, path)
+    first = min(redshifts)
+    table = table[np.argsort(table[:, first])]
+    if np.any(np.diff(table[:, first]) == 0):
+        raise InputError(f"{path} must have z in its column {first + 1}, each value once.")
+    z = bin_centres(list(redshifts.values()), [table[:, i] for i in redshifts], str(path))
+    available = [i + 1 for i in range(table.shape[1]) if i not in redshifts]
     if not available or any(column not in available for column in options.columns or ()):
         raise InputError(
-            f"{options.file} has {table.shape[1]} columns, of which {n_redshifts} hold redshifts; "
-            "the n(z) must follow those, and `columns` counts them all from 1."
+            f"{path} has {table.shape[1]} columns, of which {len(redshifts)} hold redshifts; the "
+            "n(z) must be among the others, and `columns` counts them all from 1."
         )
     return {f"column {n}": Nz(z, table[:, n - 1]) for n in options.columns or available}
 
 
 def _hinted(names: list[str], role: Role) -> list[str]:
     """Return the names that suggest the role, or else those that suggest no other."""
-    other = NAME_HINTS["src" if role == "lens" else "lens"]
-    own = [name for name in names if re.search(NAME_HINTS[role], name, re.IGNORECASE)]
-    return own or [name for name in names if not re.search(other, name, re.IGNORECASE)]
+    own = [name for name in names if hinted_role(name) == role]
+    return own or [name for name in names if hinted_role(name) is None]
 
 
 def _from_fits(options: NzFile, role: Role) -> dict[str, Nz]:
@@ -102,15 +107,18 @@ def _from_fits(options: NzFile, role: Role) -> dict[str, Nz]:
         tables = {
             hdu.name.upper(): hdu
             for hdu in hdus
-            if "Z_MID" in (str(name).upper() for name in hdu.header["TTYPE*"].values())
+            if any(place_in_bin(str(name)) for name in hdu.header["TTYPE*"].values())
         }
-        chosen = [options.table.upper()] if options.table else _hinted(list(tables), role)
+        others = kernels_of(hdus, "src" if role == "lens" else "lens")
+        chosen = [name for name in tables if name in kernels_of(hdus, role)]
+        chosen = chosen or _hinted([name for name in tables if name not in others], role)
+        chosen = [options.table.upper()] if options.table else chosen
         if len(chosen) != 1 or chosen[0] not in tables:
             raise InputError(
                 f"{options.file} has the tables {list(tables)} with the columns Z_MID, BIN1, ...; "
                 "name one with `{file: ..., table: ...}`."
             )
-        found = fits_distributions(tables[chosen[0]].data)
+        found = fits_distributions(tables[chosen[0]], str(options.file))
     return {f"BIN{number}": distribution for number, distribution in enumerate(found, 1)}
 
 
@@ -118,7 +126,12 @@ def _from_sacc(options: NzFile, role: Role) -> dict[str, Nz]:
     from lensplit.formats.sacc_file import read_tracers
 
     tracers = read_tracers(options.file)
-    names = options.tracers or _hinted(list(tracers), role)
-    if any(name not in tracers for name in names):
-        raise InputError(f"`tracers` is {names}; {options.file} has n(z) for {list(tracers)}.")
-    return {name: tracers[name] for name in names}
+    stated = [name for name, (_, roles) in tracers.items() if roles == {role}]
+    possible = [name for name, (_, roles) in tracers.items() if role in roles]
+    names = options.tracers or stated or _hinted(possible, role)
+    if not names or any(name not in tracers for name in names):
+        raise InputError(
+            f"{options.file} has n(z) for {list(tracers)}, and none for "
+            f"{options.tracers or f'the {role} bins'}; choose with `{{file: ..., tracers: ...}}`."
+        )
+    return {name: tracers[name][0] for name in names}

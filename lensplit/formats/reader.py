@@ -5,17 +5,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
+
 from lensplit.errors import InputError
 from lensplit.formats.angles import arcmin_per_unit
 from lensplit.formats.configuration import BareFile, Options
 from lensplit.formats.containers import format_of
-from lensplit.formats.nz_file import NzFile, check_nz, read_nz
+from lensplit.formats.faults import with_faults
+from lensplit.formats.nz_file import NzFile, read_nz
 from lensplit.formats.reading import reading
-from lensplit.formats.rows import DENSITY_SPLIT, STATISTICS, Row
+from lensplit.formats.rows import STATISTICS
 from lensplit.formats.sacc_file import read_sacc
 from lensplit.formats.twopoint_file import read_twopoint
 from lensplit.formats.vector import DataVector
 
+# The asymmetry of a covariance, in sigma_i sigma_j, that is harmless, and that can be mended.
+_ROUNDING, _SLIGHT = 1e-4, 0.08
 _KIND = "a SACC, twopoint FITS or .dataset file"
 
 log = logging.getLogger(__name__)
@@ -30,7 +35,14 @@ class Supplement(Options):
 
     def read_data(self, path: Path) -> DataVector:
         """Read a data file with these options, and put its rows in the standard order."""
+        vector = self.read_for_cuts(path)
+        vector.refuse_faults(range(len(vector.rows)))
+        return vector
+
+    def read_for_cuts(self, path: Path) -> DataVector:
+        """Read as ``read_data`` does, but leave ``refuse_faults`` to whoever chooses the rows."""
         vector = read_as_stored(path, self.theta_unit)
+        vector = replace(vector, converted_from=vector.converted_from or self.theta_unit)
         if vector.skipped:
             log.warning(
                 "%s: skipping %s, which lensplit does not model.", path, ", ".join(vector.skipped)
@@ -43,7 +55,7 @@ class Supplement(Options):
             vector = replace(
                 vector, sources=tuple(read_nz(self.source_nz, "src", {len(vector.sources)}))
             )
-        return checked(vector)
+        return _symmetrised(checked(vector))
 
 
 def read_vector(path: Path | str, **supplement: Any) -> DataVector:
@@ -71,53 +83,40 @@ def read_as_stored(path: Path, theta_unit: str | None = None) -> DataVector:
 
 
 def checked(vector: DataVector) -> DataVector:
-    """Return the rows in the standard order, or refuse a vector that no model could predict."""
+    """Return the rows in the standard order, with their faults noted."""
     if not vector.rows:
         raise InputError(
             f"{vector.origin} holds {list(vector.skipped)}, and none of {', '.join(STATISTICS)}."
         )
-    for row in vector.rows:
-        _check_row(row, vector)
-    _check_unit(vector)
-    for role, distributions in (("lens", vector.lenses), ("source", vector.sources)):
-        for number, distribution in enumerate(distributions, 1):
-            if not len(distribution.z):
-                raise InputError(
-                    f"{vector.origin} has no n(z) for {role} bin {number}; name a file of them "
-                    f"with the option `{role}_nz`."
-                )
-            check_nz(distribution, f"{vector.origin}: the n(z) of {role} bin {number}")
-    return vector.in_standard_order()
+    return with_faults(vector).in_standard_order()
 
 
-def _check_unit(vector: DataVector) -> None:
-    """Take angles of no stated unit for arcmin, as is the custom, unless they look too small."""
-    angles = [row.theta for row in vector.rows if row.theta]
-    if not angles or {"theta_unit", "lensplit_format"} & vector.metadata.keys():
-        return
-    if max(angles) < 5 or (max(angles) < 20 and min(angles) < 1):
-        raise InputError(
-            f"{vector.origin} states no unit for its angles, which run from {min(angles):.3g} to "
-            f"{max(angles):.3g}; set the option `theta_unit` to deg, rad or arcmin."
-        )
+def _symmetrised(vector: DataVector) -> DataVector:
+    """Average the triangles where they differ slightly; a likelihood refuses a gross difference.
 
-
-def _check_row(row: Row, vector: DataVector) -> None:
-    available = {"lens": len(vector.lenses), "src": len(vector.sources), "cmbkappa": 1}
-    for role, number in row.tracers:
-        if not 1 <= number <= available[role]:
-            raise InputError(
-                f"{vector.origin}: {row} needs {role} bin {number}, but the file has n(z) for "
-                f"{available[role]}; add the missing tracer."
-            )
-    if row.statistic in DENSITY_SPLIT and row.quantile < 1:
-        raise InputError(f"{vector.origin}: {row} has no `quantile` tag; number them from 1.")
-    if row.statistic == "split_counts":
-        return
-    inside = 0 <= row.theta_min < row.theta_max and row.theta_min <= row.theta <= row.theta_max
-    if not (0 < row.theta < 180 * 60 and (inside or row.theta_min == row.theta_max == 0)):
-        raise InputError(
-            f"{vector.origin}: {row} has theta = {row.theta:g} arcmin and the edges "
-            f"{row.theta_min:g}, {row.theta_max:g}; give a positive angle below 180 degrees, "
-            "between its edges if it has any, and check `theta_unit`."
-        )
+    Rows that are symmetric but for rounding keep every bit, and so their fingerprint.
+    """
+    if (matrix := vector.covariance) is None:
+        return vector
+    errors = np.sqrt(abs(np.diag(matrix)))
+    uneven = np.zeros(len(matrix), dtype=bool)
+    with np.errstate(all="ignore"):  # a row that is not finite may yet be cut
+        for start in range(0, len(matrix), 128):  # in strips, to need no second matrix
+            rows, rest = slice(start, start + 128), slice(start, None)
+            gap = abs(matrix[rows, rest] - matrix[rest, rows].T)
+            differs = gap > _ROUNDING * np.outer(errors[rows], errors[rest])
+            uneven[rows] |= differs.any(axis=1)
+            uneven[rest] |= differs.any(axis=0)
+        part = matrix[index := np.ix_(uneven, uneven)]
+        gap = abs(part - part.T) / np.outer(errors[uneven], errors[uneven])
+        mended = np.where(slight := gap <= _SLIGHT, (part + part.T) / 2, part)
+    if (largest := gap[slight].max(initial=0)) <= _ROUNDING:
+        return vector
+    log.warning(
+        "%s: the covariance is asymmetric by %.2g%% of sigma_i sigma_j; using the mean of its two "
+        "triangles.",
+        *(vector.origin, 100 * largest),
+    )
+    matrix = matrix.copy()
+    matrix[index] = mended
+    return replace(vector, covariance=matrix)

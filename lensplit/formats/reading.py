@@ -1,5 +1,6 @@
 """What every reader says of a file that is missing or damaged."""
 
+import csv
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from lensplit.errors import InputError
 # A warning arrives here only if its reader has made it an error, as for a truncated FITS file.
 _COMPLAINTS = (
     *(OSError, EOFError, zlib.error, BadZipFile, YAMLError, RuntimeError, UserWarning),
-    *(ValueError, LookupError, TypeError, AttributeError),
+    *(ValueError, LookupError, TypeError, AttributeError, OverflowError, csv.Error),
 )
 
 

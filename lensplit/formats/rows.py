@@ -1,10 +1,22 @@
 """What a row of a data vector is: its statistic, its label and its place in the order."""
 
+import re
 from typing import Literal, NamedTuple
 
 type Role = Literal["lens", "src", "cmbkappa"]
 # Patterns in the names that other pipelines give to the tracers of each role.
-NAME_HINTS = {"lens": "lens(?!ing)", "src": "src|source|shear", "cmbkappa": "cmb|kappa"}
+_NAME_HINTS: dict[Role, str] = {
+    "lens": "lens(?!ing|ed|fit)",
+    "src": "src|source|shear",
+    "cmbkappa": "cmb|kappa",
+}
+ROLES = tuple(_NAME_HINTS)
+
+
+def hinted_role(name: str) -> Role | None:
+    """Return the role that a name suggests, if it suggests just one."""
+    roles = [role for role in ROLES if re.search(_NAME_HINTS[role], name, re.IGNORECASE)]
+    return roles[0] if len(roles) == 1 else None
 
 
 class Statistic(NamedTuple):
@@ -12,16 +24,26 @@ class Statistic(NamedTuple):
 
     sacc_type: str
     roles: tuple[Role, ...]
+    reversed_in_sacc: bool = False
+
+    @property
+    def sacc_roles(self) -> tuple[Role, ...]:
+        """The roles in the order in which the data type names them, as SACC stores its tracers."""
+        return self.roles[::-1] if self.reversed_in_sacc else self.roles
 
 
 # The keys are the names that users write. Rows are sorted in this order.
 STATISTICS = {
     "xip": Statistic("galaxy_shear_xi_plus", ("src", "src")),
     "xim": Statistic("galaxy_shear_xi_minus", ("src", "src")),
-    "gammat": Statistic("galaxy_shearDensity_xi_t", ("lens", "src")),
+    "gammat": Statistic("galaxy_shearDensity_xi_t", ("lens", "src"), reversed_in_sacc=True),
     "wtheta": Statistic("galaxy_density_xi", ("lens", "lens")),
-    "galaxy_cmbkappa": Statistic("cmbGalaxy_convergenceDensity_xi", ("lens", "cmbkappa")),
-    "shear_cmbkappa": Statistic("cmbGalaxy_convergenceShear_xi_t", ("src", "cmbkappa")),
+    "galaxy_cmbkappa": Statistic(
+        "cmbGalaxy_convergenceDensity_xi", ("lens", "cmbkappa"), reversed_in_sacc=True
+    ),
+    "shear_cmbkappa": Statistic(
+        "cmbGalaxy_convergenceShear_xi_t", ("src", "cmbkappa"), reversed_in_sacc=True
+    ),
     "split_shear": Statistic("galaxy_densitySplit_xi_t", ("lens", "src")),
     "split_counts": Statistic("galaxy_densitySplit_counts", ("lens",)),
 }

@@ -1,11 +1,12 @@
 """SACC, the format that we write: FITS out, FITS or HDF5 in."""
 
 import contextlib
+import gzip
 import io
 import json
-import logging
 import re
 import warnings
+from collections import defaultdict
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -19,54 +20,111 @@ from astropy.units import UnitsWarning
 from lensplit import __version__
 from lensplit.arrays import Array
 from lensplit.errors import InputError
-from lensplit.formats.angles import arcmin_per_unit
+from lensplit.formats.angles import arcmin_per_unit, doubt_of_arcmin
 from lensplit.formats.atomic import atomic_path
 from lensplit.formats.containers import open_fits
-from lensplit.formats.rows import STATISTICS, Row
-from lensplit.formats.sacc_tracers import QUANTITIES, natural_order, number_bins
-from lensplit.formats.vector import NO_NZ, DataVector, KappaFilter, Nz, refuse_oversized
+from lensplit.formats.faults import several_cmb_maps
+from lensplit.formats.metadata import checked_metadata, is_set
+from lensplit.formats.rows import ROLES, STATISTICS, Role, Row, ordered_bins
+from lensplit.formats.sacc_tracers import (
+    QUANTITIES,
+    Names,
+    Pair,
+    natural_order,
+    number_bins,
+    possible_roles,
+    sibling_role,
+)
+from lensplit.formats.vector import (
+    MAX_BINS,
+    MAX_REDSHIFTS,
+    NO_NZ,
+    STAND_IN,
+    DataVector,
+    KappaFilter,
+    Nz,
+    Part,
+    refuse_oversized,
+)
 
-FORMAT_VERSION = 1
+# From format 2, a tracer that no row uses is a bin too. We write the lowest that reads rightly.
+FORMAT_VERSION = 2
 _EXTRA = "extra_"
 _ESCAPED = "json:"  # marks text that a FITS table cannot hold as it is
+_PLAIN = r"[ -~]*[!-~]"
 _BY_TYPE = {statistic.sacc_type.lower(): name for name, statistic in STATISTICS.items()}
 _UNIT_KEYS = ("theta_unit", "theta_units", "angle_unit", "angle_units", "sep_units")
-
-log = logging.getLogger(__name__)
+_TXPIPE_UNIT = "provenance/config/sep_units"
+_LAST_SCATTERING = 1100.0  # Firecrown takes the redshift of a CMB map from its tracer
 
 
 def write_sacc(vector: DataVector, path: Path | str, *, overwrite: bool = False) -> None:
     """Write ``vector`` atomically as a SACC FITS file."""
-    content = sacc.Sacc()
-    for role, distributions in (("lens", vector.lenses), ("src", vector.sources)):
-        for index, (z, nz) in enumerate(distributions):
-            content.add_tracer("NZ", f"{role}{index}", z, nz, quantity=QUANTITIES[role])
-    if vector.kappa_filter is None:
-        if any(name.endswith("cmbkappa") for name in vector.statistics):
-            raise InputError(f"{vector.origin} needs the filter of its CMB map to be written.")
-    else:
-        content.add_tracer(
-            "Map", "cmbkappa", 0, *vector.kappa_filter, quantity=QUANTITIES["cmbkappa"]
-        )
+    content, names = sacc.Sacc(), _tracer_names(vector)
+    _add_tracers(content, vector, names)
+    used: dict[Role, set[str]] = {role: set() for role in ROLES}
     for row, value in zip(vector.rows, vector.values, strict=True):
-        names = [role if role == "cmbkappa" else f"{role}{n - 1}" for role, n in row.tracers]
+        statistic, tracers = STATISTICS[row.statistic], []
+        for role, number in row.tracers[:: -1 if statistic.reversed_in_sacc else 1]:
+            tracers.append(names[role][number - 1])
+            used[role].add(tracers[-1])
         tags = {
             tag: getattr(row, tag)
             for tag in ("theta", "theta_min", "theta_max", "quantile")
             if getattr(row, tag) or (tag == "theta_min" and row.theta_max)
         }
-        content.add_data_point(STATISTICS[row.statistic].sacc_type, names, float(value), **tags)
+        content.add_data_point(statistic.sacc_type, tracers, float(value), **tags)
     if vector.covariance is not None:
         content.add_covariance(vector.covariance)
-    stamp = {"lensplit_format": FORMAT_VERSION, "lensplit_version": __version__}
+    orphans = any(
+        name not in used[role] and sibling_role(name, used) != role
+        for role in ROLES
+        for name in names[role]
+        if role != "cmbkappa"
+    )
+    stamp = {"lensplit_format": 2 if orphans else 1, "lensplit_version": __version__}
+    if vector.converted_from:
+        stamp["converted_from"] = vector.converted_from
     content.metadata.update({key: _escape(v) for key, v in (vector.metadata | stamp).items()})
     content.metadata.update({_EXTRA + key: array for key, array in vector.extras.items()})
     with atomic_path(Path(path), overwrite=overwrite) as scratch:
         content.save_fits(str(scratch))
 
 
+def _tracer_names(vector: DataVector) -> Names:
+    """Return the names that were read, if they still fit the bins and a FITS header, or ours."""
+    ours: Names = {
+        "lens": [f"lens{index}" for index in range(len(vector.lenses))],
+        "src": [f"src{index}" for index in range(len(vector.sources))],
+        "cmbkappa": ["cmbkappa"],
+    }
+    names = ours | {role: own for role, own in vector.names.items() if len(own) == len(ours[role])}
+    every = [name for role in ROLES for name in names[role]]
+    fit = len(set(every)) == len(every) and all(re.fullmatch(_PLAIN, name) for name in every)
+    in_order = all(own == sorted(own, key=natural_order) for own in names.values())
+    return names if fit and in_order else ours
+
+
+def _add_tracers(content: sacc.Sacc, vector: DataVector, names: Names) -> None:
+    galaxies: dict[Role, tuple[Nz, ...]] = {"lens": vector.lenses, "src": vector.sources}
+    for role, distributions in galaxies.items():
+        for name, nz in zip(names[role], distributions, strict=True):
+            if np.array_equal(nz, STAND_IN):
+                content.add_tracer("Misc", name, quantity=QUANTITIES[role])
+            else:
+                content.add_tracer("NZ", name, *nz, quantity=QUANTITIES[role])
+    if vector.kappa_filter is not None:
+        content.add_tracer(
+            *("Map", names["cmbkappa"][0], 0, *vector.kappa_filter),
+            quantity=QUANTITIES["cmbkappa"],
+            metadata={"z_lss": _LAST_SCATTERING},
+        )
+    elif any(name.endswith("cmbkappa") for name in vector.statistics):
+        raise InputError(f"{vector.origin} needs the filter of its CMB map to be written.")
+
+
 def _escape(value: Any) -> Any:
-    plain = not isinstance(value, str) or re.fullmatch(rf"(?!{_ESCAPED})[ -~]*[!-~]", value)
+    plain = not isinstance(value, str) or re.fullmatch(rf"(?!{_ESCAPED}){_PLAIN}", value)
     return value if plain else _ESCAPED + json.dumps(value)
 
 
@@ -76,70 +134,88 @@ def _unescape(value: Any) -> Any:
     return json.loads(value.removeprefix(_ESCAPED)) if escaped else value
 
 
-def _load(path: Path) -> sacc.Sacc:
+def _load(path: Path) -> tuple[sacc.Sacc, dict[str, str]]:
+    """Return the content, and the TUNIT of each data type's angles, which sacc drops."""
+    units = {}
+    if (packed := path.name.lower().endswith(".hdf5.gz")) or h5py.is_hdf5(path):
+        with gzip.open(path) if packed else path.open("rb") as stream, h5py.File(stream) as file:
+            sizes = {
+                kind: list(map(len, group.values()))
+                if isinstance(group, h5py.Group)
+                else [len(group)]
+                for kind, group in file.items()
+            }
+    else:
+        sizes = defaultdict(list)
+        with open_fits(path) as hdus:
+            for hdu in hdus[1:]:
+                sizes[kind := hdu.header.get("SACCTYPE")].append(hdu.header.get("NAXIS2", 0))
+                for column in hdu.columns if kind == "data" else ():
+                    if column.name.lower() == "theta":
+                        units[hdu.header["SACCNAME"]] = column.unit
+    refuse_oversized(sum(sizes.get("data", ())), str(path))
+    refuse_oversized(max(sizes.get("covariance") or [0]), f"The covariance in {path}")
+    longest = max(sizes.get("tracer") or [0])
+    refuse_oversized(longest, f"A tracer in {path}", "redshifts or multipoles", MAX_REDSHIFTS)
     # sacc remarks on older layouts, which it reads correctly.
     with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
         warnings.simplefilter("ignore", DeprecationWarning)
         warnings.simplefilter("ignore", UnitsWarning)
-        return sacc.Sacc.load(str(path))
+        return sacc.Sacc.load(str(path)), units
 
 
-def _column_units(path: Path) -> dict[str, str]:
-    """Return the TUNIT of each data type's angles, which sacc drops. Refuse too large a file."""
-    if h5py.is_hdf5(path):
-        with h5py.File(path) as file:
-            refuse_oversized(sum(map(len, file.get("data", {}).values())), str(path))
-    if h5py.is_hdf5(path) or path.name.endswith(".hdf5.gz"):
-        return {}
-    with open_fits(path) as hdus:
-        tables = [hdu for hdu in hdus if hdu.header.get("SACCTYPE") == "data"]
-        refuse_oversized(sum(hdu.header["NAXIS2"] for hdu in tables), str(path))
-        return {
-            hdu.header["SACCNAME"]: column.unit
-            for hdu in tables
-            for column in hdu.columns
-            if column.name.lower() == "theta"
-        }
+def _stated_unit(entries: Mapping[str, Any], path: Path) -> str | None:
+    stated = {key: str(_unescape(v)) for key, v in entries.items() if key.lower() in _UNIT_KEYS}
+    if len(stated) > 1 and len({arcmin_per_unit(u, None, str(path)) for u in stated.values()}) > 1:
+        raise InputError(f"{path} states different units for its angles, {stated}; keep one.")
+    return next(iter(stated.values()), None)
 
 
-def _stated_unit(entries: Mapping[str, Any]) -> str | None:
-    return next((str(_unescape(v)) for k, v in entries.items() if k.lower() in _UNIT_KEYS), None)
+def _modelled(content: sacc.Sacc) -> dict[int, Pair]:
+    """Return the statistic and the tracers of each point that we model, by its index."""
+    return {
+        index: (_BY_TYPE[point.data_type.lower()], tuple(point.tracers))
+        for index, point in enumerate(content.data)
+        if point.data_type.lower() in _BY_TYPE
+    }
 
 
-def read_tracers(path: Path) -> dict[str, Nz]:
-    """Return each n(z) of a SACC file, in the natural order of the names."""
-    tracers = _load(path).tracers
-    found = {name: _distribution(tracers[name]) for name in sorted(tracers, key=natural_order)}
-    return {name: nz for name, nz in found.items() if nz is not NO_NZ}
+def read_tracers(path: Path) -> dict[str, tuple[Nz, set[Role]]]:
+    """Return each n(z) of a SACC file and the roles that it may have, in the order of the names."""
+    content, _ = _load(path)
+    names, _ = number_bins(_modelled(content).values(), content.tracers, path, keep_unused=True)
+    return {
+        name: (nz, {role for role in ROLES if name in names[role]} or possible_roles(tracer))
+        for name, tracer in sorted(content.tracers.items(), key=lambda item: natural_order(item[0]))
+        if (nz := _distribution(tracer)) is not NO_NZ
+    }
 
 
 def read_sacc(path: Path, theta_unit: str | None = None) -> DataVector:
     """Read the statistics that we model from a SACC file, and name those left out."""
-    column_units, content = _column_units(path), _load(path)
-    metadata = {key: _unescape(value) for key, value in content.metadata.items()}
-    if metadata.get("lensplit_format", 0) > FORMAT_VERSION:
-        raise InputError(f"{path} was written by a later lensplit; upgrade to read it.")
-    kept = [i for i, point in enumerate(content.data) if point.data_type.lower() in _BY_TYPE]
-    points = [content.data[i] for i in kept]
-    pairs = [(_BY_TYPE[point.data_type.lower()], tuple(point.tracers)) for point in points]
-    names, bins = number_bins(pairs, content.tracers, path)
+    content, column_units = _load(path)
+    metadata, extras, file_unit = _metadata(content, path)
+    pairs = _modelled(content)
+    kept, points = list(pairs), [content.data[i] for i in pairs]
+    keep_unused = metadata.get("lensplit_format", 1) > 1
+    names, bins = number_bins(pairs.values(), content.tracers, path, keep_unused=keep_unused)
+    for role in ROLES:
+        refuse_oversized(len(names[role]), str(path), f"{role} bins", MAX_BINS)
 
-    file_unit = _stated_unit(metadata) or ("arcmin" if "lensplit_format" in metadata else None)
+    # The option that the original file needed has done its work, and may stay in a configuration.
+    if (converted_from := metadata.pop("converted_from", None)) == theta_unit:
+        theta_unit = None
     scale_of = cache(lambda stated: arcmin_per_unit(stated, theta_unit, str(path)))
     scales = [
-        scale_of(_stated_unit(point.tags) or column_units.get(point.data_type) or file_unit)
+        scale_of(_stated_unit(point.tags, path) or column_units.get(point.data_type) or file_unit)
         for point in points
     ]
     rows = tuple(
         _row(pair[0], bins[pair], point.tags, scale or 1.0)
-        for point, pair, scale in zip(points, pairs, scales, strict=True)
+        for point, pair, scale in zip(points, pairs.values(), scales, strict=True)
     )
-    if any(hasattr(point.tags.get("window"), "weight") for point in points):
-        log.warning("%s: ignoring its tabulated windows; only bin edges shape the model.", path)
-    metadata = {key: value for key, value in metadata.items() if key.lower() not in _UNIT_KEYS}
-    if all(scale for scale, row in zip(scales, rows, strict=True) if row.theta):
-        metadata["theta_unit"] = "arcmin"
-    cmb = next((content.tracers.get(name) for name in names["cmbkappa"]), None)
+    unlabelled = [row for scale, row in zip(scales, rows, strict=True) if row.theta and not scale]
+    cmb = content.tracers.get(names["cmbkappa"][0]) if len(names["cmbkappa"]) == 1 else None
     return DataVector(
         rows=rows,
         values=np.array([np.ma.filled(point.value, np.nan) for point in points], dtype=float),
@@ -151,33 +227,69 @@ def read_sacc(path: Path, theta_unit: str | None = None) -> DataVector:
         lenses=tuple(_distribution(content.tracers.get(name)) for name in names["lens"]),
         sources=tuple(_distribution(content.tracers.get(name)) for name in names["src"]),
         kappa_filter=KappaFilter(*found) if (found := _columns(cmb, "ell", "beam")) else None,
-        metadata={key: value for key, value in metadata.items() if not key.startswith(_EXTRA)},
-        extras={
-            key.removeprefix(_EXTRA): np.array(value, dtype=float)
-            for key, value in metadata.items()
-            if key.startswith(_EXTRA)
-        },
+        metadata=metadata | ({} if unlabelled else {"theta_unit": "arcmin"}),
+        extras=extras,
         origin=str(path),
         skipped=tuple(kind for kind in content.get_data_types() if kind.lower() not in _BY_TYPE),
+        names=names,
+        faults=several_cmb_maps(names["cmbkappa"]) | _angular_faults(rows, points, unlabelled),
+        converted_from=converted_from,
     )
+
+
+def _angular_faults(
+    rows: tuple[Row, ...], points: list[sacc.DataPoint], unlabelled: list[Row]
+) -> dict[Part, str]:
+    faults: dict[Part, str] = {}
+    if doubt := doubt_of_arcmin(row.theta for row in unlabelled):
+        faults = {row.statistic: doubt for row in unlabelled}
+    for row, point in zip(rows, points, strict=True):
+        if hasattr(point.tags.get("window"), "weight") and not row.theta_max:
+            faults[row.sort_key] = (
+                f"{row} has a tabulated window, which lensplit cannot apply; give its bin edges "
+                "as the tags theta_min and theta_max, or remove the window for a point value."
+            )
+    return faults
+
+
+def _metadata(
+    content: sacc.Sacc, path: Path
+) -> tuple[dict[str, Any], dict[str, Array], str | None]:
+    """Return the entries, the extra arrays and the unit, which no longer holds once applied."""
+    entries = {key: _unescape(value) for key, value in content.metadata.items()}
+    entries = checked_metadata(entries, str(path))
+    if entries.get("lensplit_format", 1) > FORMAT_VERSION:
+        raise InputError(f"{path} was written by a later lensplit; upgrade to read it.")
+    # The marks of DES's blinding script, and of Smokescreen.
+    if any(is_set(entries.get(key)) for key in ("blinded", "concealed")):
+        entries["blinded_by_survey"] = True
+    inherited = entries.pop(_TXPIPE_UNIT, None)
+    unit = _stated_unit(entries, path) or ("arcmin" if "lensplit_format" in entries else inherited)
+    extras = {
+        key.removeprefix(_EXTRA): np.array(entries.pop(key), dtype=float)
+        for key, value in list(entries.items())
+        if key.startswith(_EXTRA) and not isinstance(value, str)
+    }
+    return {k: v for k, v in entries.items() if k.lower() not in _UNIT_KEYS}, extras, unit
 
 
 def _row(statistic: str, bins: tuple[int, ...], tags: dict[str, Any], scale: float) -> Row:
     tags = {tag.lower(): value for tag, value in tags.items()}
     window = tags.get("window")  # the top-hat windows of sacc are bin edges too
+    quantile = float(tags.get("quantile", 0))
     return Row(
         statistic,
-        bins,
+        ordered_bins(statistic, bins),
         theta=scale * float(tags.get("theta", 0)),
         theta_min=scale * float(tags.get("theta_min", getattr(window, "min", 0))),
         theta_max=scale * float(tags.get("theta_max", getattr(window, "max", 0))),
-        quantile=int(tags.get("quantile", 0)),
+        quantile=int(quantile) if quantile.is_integer() else 0,
     )
 
 
 def _columns(tracer: Any, *names: str) -> list[Array]:
     """Return the named arrays of a tracer, or none if it is of another kind."""
-    has_them = all(hasattr(tracer, name) for name in names)
+    has_them = all(getattr(tracer, name, None) is not None for name in names)
     return [np.array(getattr(tracer, name), dtype=float) for name in names if has_them]
 
 

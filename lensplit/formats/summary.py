@@ -1,5 +1,7 @@
 """What a file holds, in words. It shows no data value, so is safe in a blind analysis."""
 
+import itertools
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,10 +11,11 @@ from astropy.io import fits
 
 from lensplit.errors import InputError
 from lensplit.formats.catalogue import list_tables
-from lensplit.formats.containers import format_of
+from lensplit.formats.containers import Format, format_of
 from lensplit.formats.reader import checked, read_as_stored
 from lensplit.formats.reading import reading
 from lensplit.formats.rows import Row
+from lensplit.formats.text_table import column_names, head_of, is_row, lines_of
 from lensplit.formats.vector import DataVector, Nz
 
 _VECTORS = {"sacc": "SACC", "twopoint": "twopoint FITS", "dataset": "CosmoMC .dataset"}
@@ -20,6 +23,7 @@ _SHOWN = (
     *("description", "aperture_arcmin", "mean_count", "n_quantiles", "area_deg2", "covariance"),
     *("n_mocks", "n_patches", "lensplit_format", "lensplit_version"),
 )
+_USUAL_COLUMN = re.compile(r"(ra|dec|alpha|delta|z|[eg][12])(_.*|j2000)?", re.IGNORECASE)
 
 
 def summarise(path: Path, theta_unit: str | None = None) -> str:
@@ -29,7 +33,7 @@ def summarise(path: Path, theta_unit: str | None = None) -> str:
         if kind in _VECTORS:
             first, *lines = _vector(read_as_stored(path, theta_unit), _VECTORS[kind])
         else:
-            first, *lines = _map(path) if kind == "map" else _tables(path)
+            first, *lines = _map(path) if kind == "map" else _tables(path, kind)
             if kind in ("map", "fits") and fits.getheader(path, -1).get("SIMULATE"):
                 first += ", SIMULATED"
     return "\n  ".join([f"{path}: {first}", *lines])
@@ -38,6 +42,7 @@ def summarise(path: Path, theta_unit: str | None = None) -> str:
 def _vector(vector: DataVector, name: str) -> Iterator[str]:
     status = "SIMULATED " * vector.simulated
     status = status or "UNPUBLISHED " * bool(vector.metadata.get("unpublished"))
+    status += "BLINDED " * vector.blinded_by_survey
     yield f"a {status}data vector of {len(vector.rows)} rows, in {name}"
     by_statistic = defaultdict(list)
     for row in sorted(vector.rows, key=lambda row: row.sort_key):
@@ -52,7 +57,7 @@ def _vector(vector: DataVector, name: str) -> Iterator[str]:
             yield f"{role} bins: {len(distributions)}, with mean redshifts {means}"
     if vector.kappa_filter is not None:
         ell = vector.kappa_filter.ell[vector.kappa_filter.beam != 0]
-        yield f"CMB filter: l from {ell.min():g} to {ell.max():g}"
+        yield f"CMB filter: l from {ell.min():g} to {ell.max():g}" if len(ell) else "CMB filter: 0"
     elif any(name.endswith("cmbkappa") for name in vector.statistics):
         yield "CMB filter: none, so set `kappa_filter`"
     metadata = {"covariance": "present"} | vector.metadata
@@ -62,9 +67,14 @@ def _vector(vector: DataVector, name: str) -> Iterator[str]:
     if vector.extras:
         yield f"extras: {', '.join(vector.extras)}"
     try:
-        checked(vector)
+        faults = checked(vector).faults
     except InputError as error:
         yield f"Not usable as it is: {error}"
+    else:
+        shown = list(dict.fromkeys(faults.values()))
+        yield from (f"Not usable as it is, unless cut: {fault}" for fault in shown[:5])
+        if shown[5:]:
+            yield f"and {len(shown[5:])} more faults"
 
 
 def _text(value: object) -> str:
@@ -103,8 +113,16 @@ def _map(path: Path) -> Iterator[str]:
         yield f"area, as a mask: {sky.values.sum(dtype=float) * sky.pixel_area_deg2:.5g} deg2"
 
 
-def _tables(path: Path) -> Iterator[str]:
-    tables = list_tables(path)
+def _text_table(path: Path) -> tuple[str, int, list[str]]:
+    skip, names = column_names(head_of(path), _USUAL_COLUMN.fullmatch)
+    if not names:
+        raise InputError(f"{path} is empty; it needs a line of column names, then rows.")
+    n_rows = sum(map(is_row, itertools.islice(lines_of(path), skip, None)))
+    return "text", n_rows, [n for n in names if n] or [f"{len(names)} unnamed columns"]
+
+
+def _tables(path: Path, kind: Format) -> Iterator[str]:
+    tables = [_text_table(path)] if kind == "other" else list_tables(path)
     yield f"{len(tables)} table(s)"
     for name, n_rows, columns in tables:
         yield f"{name}: {n_rows} rows of {', '.join(columns)}"

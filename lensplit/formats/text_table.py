@@ -1,6 +1,10 @@
 """Small text tables, as people and spreadsheets save them."""
 
+import csv
+import itertools
 import re
+import statistics
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -11,15 +15,72 @@ from lensplit.errors import InputError
 _COMMENT = re.compile(r"#(?!N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?).*")  # not a spreadsheet's error
 _NUMBER = re.compile(r"[-+]?\.?\d")
 _FRACTION = re.compile(r"[-+]?(\d*\.\d+|\d+(?=e))(e[-+]?\d+)?", re.IGNORECASE)
+_HEAD = 1000  # how many lines down a file its column names may stand
+
+
+def lines_of(path: Path) -> Iterator[str]:
+    """Yield the lines of a text file."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        for line in file:
+            if "\0" in line:
+                raise InputError(f"{path} is not UTF-8 text; save it as plain UTF-8.")
+            yield line
+
+
+def head_of(path: Path) -> list[str]:
+    """Return the lines among which the names of the columns must be."""
+    return list(itertools.islice(lines_of(path), _HEAD))
+
+
+def is_row(line: str) -> bool:
+    """Tell whether a line holds more than a comment and separators."""
+    return bool(line.partition("#")[0].strip(' ,;|"\t\n'))
+
+
+def column_names(head: list[str], expected: Callable[[str], object]) -> tuple[int, list[str]]:
+    """Return how many lines precede the rows, and the names of the columns, if there are any.
+
+    Among titles, comments and units, the names are the line that is as wide as the rows and has
+    the most ``expected`` names.
+    """
+    cells = [_cells(line.lstrip("# ").partition("#")[0]) for line in head]
+    counts = [sum(bool(_NUMBER.match(cell)) for cell in line) for line in cells]
+    rows = [i for i, line in enumerate(head) if is_row(line) and counts[i]]
+    width = statistics.mode(len(cells[i]) for i in rows[::-1]) if rows else None
+    rows = [i for i in rows if len(cells[i]) == width]
+    n_numbers = statistics.mode(counts[i] for i in rows[::-1]) if rows else 1
+    first = next((i for i in rows if counts[i] >= n_numbers), len(head))
+    ranks = [
+        (sum(bool(expected(cell)) for cell in line), is_row(head[i]), i)
+        for i, line in enumerate(cells[:first])
+        if width in (None, len(line)) and _are_names(line)
+    ]
+    return (max(ranks)[-1] + 1, cells[max(ranks)[-1]]) if ranks else (first, [""] * (width or 0))
+
+
+def _cells(line: str) -> list[str]:
+    line = line.rstrip(" \n")
+    separator = max(" ,;\t|", key=lambda s: 0.5 if s == " " else line.count(s))
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    return [cell.strip() for cell in cells]
+
+
+def _are_names(cells: list[str]) -> bool:
+    """Tell "z 1 2", which numbers its bins, from a remark such as "z_min = 0" or a rule."""
+    numbers = [cell for cell in cells if cell.replace(".", "").isdecimal()]
+    counted = any(numbers == [str(start + i) for i in range(len(numbers))] for start in (0, 1))
+    return (
+        counted
+        and numbers != ["0"]
+        and "=" not in cells
+        and any(c.isalpha() for c in "".join(cells))
+    )
 
 
 def read_fields(path: Path) -> list[tuple[int, list[str]]]:
     """Return the number and fields of each line that is neither empty nor a comment."""
     lines = []
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
-    if "\0" in text:
-        raise InputError(f"{path} is not UTF-8 text; save it as plain UTF-8.")
-    for number, line in enumerate(text.splitlines(), 1):
+    for number, line in enumerate(lines_of(path), 1):
         content = _COMMENT.sub("", line).replace('"', " ").replace("\u2212", "-").strip()
         # A comma beside another separator may be a decimal comma: leave it to be refused.
         separated = re.search(r"[;|\t]|[^,\s] +[^,\s]", content)

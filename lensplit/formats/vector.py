@@ -1,7 +1,7 @@
 """A data vector with everything needed to model it, whichever file it came from."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -9,9 +9,14 @@ import numpy as np
 
 from lensplit.arrays import Array, Indices
 from lensplit.errors import InputError
-from lensplit.formats.rows import Row, ordered_bins
+from lensplit.formats.rows import Role, Row, ordered_bins
 
 MAX_ROWS = 20_000  # a covariance of 3.2 GB
+MAX_BINS = 500  # of lenses, and of sources
+MAX_REDSHIFTS = 1_000_000  # in one n(z)
+
+# What a fault concerns: a statistic, a role and a bin, or the ``sort_key`` of a row.
+type Part = str | tuple[Role, int] | tuple[int, tuple[int, ...], int, float]
 
 
 class Nz(NamedTuple):
@@ -22,6 +27,8 @@ class Nz(NamedTuple):
 
 
 NO_NZ = Nz(np.empty(0), np.empty(0))  # of a bin whose file does not give one
+# For a bin that has no usable n(z) and no fitted row. Models tabulate every bin, used or not.
+STAND_IN = Nz(np.linspace(0, 0.6, 31), np.hanning(31) ** 2)
 
 
 class KappaFilter(NamedTuple):
@@ -37,7 +44,9 @@ class DataVector:
 
     ``metadata`` holds numbers and text. ``extras`` holds arrays that no likelihood fits, such as
     null tests; they keep the shape that they were written with. ``origin`` names the vector in
-    messages, and ``skipped`` the statistics of its file that we do not model.
+    messages, and ``skipped`` the statistics of its file that we do not model. ``names`` holds
+    the file's own name for each bin, and ``faults`` says why some rows cannot be fitted.
+    Angles are in arcmin; ``converted_from`` is the ``theta_unit`` that a user gave for them.
     """
 
     rows: tuple[Row, ...]
@@ -50,6 +59,9 @@ class DataVector:
     extras: dict[str, Array] = field(default_factory=dict)
     origin: str = "the data vector"
     skipped: tuple[str, ...] = ()
+    names: dict[Role, list[str]] = field(default_factory=dict)
+    faults: dict[Part, str] = field(default_factory=dict)
+    converted_from: str | None = None
 
     def __post_init__(self) -> None:
         size = len(self.rows)
@@ -71,6 +83,22 @@ class DataVector:
         """Whether the values come from a model or a mock, not from the sky."""
         return bool(self.metadata.get("simulated", False))
 
+    @property
+    def blinded_by_survey(self) -> bool:
+        """Whether the file says that its makers have shifted or scaled its values."""
+        return bool(self.metadata.get("blinded_by_survey", False))
+
+    def refuse_faults(self, indices: Iterable[int], statistics: Iterable[str] = ()) -> None:
+        """Stop if a fault concerns one of these rows, or the whole of one of these statistics."""
+        if not self.faults:
+            return
+        parts: set[Part] = set(statistics)
+        for row in (self.rows[i] for i in indices):
+            parts.update((row.statistic, row.sort_key), row.tracers)
+        for part, fault in self.faults.items():
+            if part in parts:
+                raise InputError(f"{self.origin}: {fault}")
+
     def take(self, indices: Indices | Sequence[int]) -> Self:
         """Return the given rows, in the given order."""
         index = np.asarray(indices, dtype=np.intp)
@@ -82,9 +110,9 @@ class DataVector:
         )
 
     def in_standard_order(self) -> Self:
-        """Return the rows sorted by their labels, which must be unique."""
+        """Return the rows sorted by their labels, which must be unique or noted as faults."""
         rows = [row._replace(bins=ordered_bins(row.statistic, row.bins)) for row in self.rows]
-        counts = Counter(row.sort_key for row in rows)
+        counts = Counter(row.sort_key for row in rows if row.sort_key not in self.faults)
         if repeated := [row for row in rows if counts[row.sort_key] > 1]:
             raise InputError(
                 f"{self.origin} holds {repeated[0]} more than once; keep one row for each label."
@@ -93,9 +121,10 @@ class DataVector:
         return replace(self, rows=tuple(rows)).take(order)
 
 
-def refuse_oversized(size: int, origin: str) -> None:
-    """Stop before a covariance too large to factorise is loaded."""
-    if size > MAX_ROWS:
+def refuse_oversized(size: int, origin: str, things: str = "rows", limit: int = 0) -> None:
+    """Stop before too much is loaded; by default, a covariance too large to factorise."""
+    if size > (limit := limit or MAX_ROWS):
         raise InputError(
-            f"{origin} has {size} rows, and the limit is {MAX_ROWS}; use wider angular bins."
+            f"{origin} has {size} {things}, and the limit is {limit}; check that number, or use "
+            "wider bins."
         )
