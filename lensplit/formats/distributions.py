@@ -98,7 +98,7 @@ def _placeholder(nz: Array) -> int | None:
     stands_apart = nz[nz > low].min() > low / 10
     marks = (
         np.float32(max(low, -1e38)) in SENTINELS
-        or (low % 1 == 0 and -low * count > 1e-3 * total)
+        or (low % 1 == 0 and (np.any(nz % 1) or np.all(nz)))  # among fractions, or for every 0
         or (count > 2 and -low > 0.05 * high)  # a mark that was normalised with the rest
     )
     too_large = -low >= high or -nz[nz < 0].sum() > total / 2

@@ -56,21 +56,19 @@ def read_nz(options: NzFile, role: Role, allowed: set[int]) -> list[Nz]:
     return list(found.values())
 
 
-def _redshift_columns(table: Array, path: Path) -> dict[int, str]:
+def _redshift_columns(table: Array, names: list[str], path: Path) -> dict[int, str]:
     """Return the index and name of each column of redshifts."""
     table = table[np.argsort(table[:, 0])]
     low, tolerance = table[:, 0], 0.01 * np.diff(table[:, 0])
     for upper in range(1, min(3, table.shape[1] - 1)):
         if len(low) > 2 and np.all(abs(table[:-1, upper] - low[1:]) <= tolerance):
             return {0: "z_low", 1: "z_mid"} | {upper: "z_high"}
-    head = head_of(path)
-    names = column_names(head, place_in_bin)[1]
-    if len(names) == table.shape[1] and any(map(place_in_bin, names)):
+    if any(map(place_in_bin, names)):
         first, *others = (i for i, name in enumerate(names) if place_in_bin(name))
         # A bin of galaxies may be called z_low too, but its n(z) does not keep rising.
         rising = np.all(np.diff(table[np.argsort(table[:, first])], axis=0) > 0, axis=0)
         return {i: names[i] for i in (first, *(i for i in others if rising[i]))}
-    if edge := _EDGE.search("".join(head)):
+    if edge := _EDGE.search("".join(head_of(path))):
         raise InputError(
             f"{path} mentions {edge[0]}, but does not say which of its {table.shape[1]} columns "
             "that is; put one name for each above the first row, as in '# z_low bin1 bin2'."
@@ -81,7 +79,10 @@ def _redshift_columns(table: Array, path: Path) -> dict[int, str]:
 def _from_text(options: NzFile, _: Role) -> dict[str, Nz]:
     path, table = options.file, read_numbers(options.file)
     refuse_oversized(len(table), str(path), "redshifts", MAX_REDSHIFTS)
-    redshifts = _redshift_columns(table, path)
+    header = column_names(head_of(path), place_in_bin)[1]
+    layouts = (header, list(filter(None, header)), [""] * table.shape[1])
+    names = next(layout for layout in layouts if len(layout) == table.shape[1])
+    redshifts = _redshift_columns(table, names, path)
     first = min(redshifts)
     table = table[np.argsort(table[:, first])]
     if np.any(np.diff(table[:, first]) == 0):
@@ -92,6 +93,13 @@ def _from_text(options: NzFile, _: Role) -> dict[str, Nz]:
         raise InputError(
             f"{path} has {table.shape[1]} columns, of which {len(redshifts)} hold redshifts; the "
             "n(z) must be among the others, and `columns` counts them all from 1."
+        )
+    bins = [re.fullmatch(r"bin\W?_?(\d+)", names[n - 1].lower()) for n in available]
+    numbers = [int(match[1]) for match in bins if match]
+    if not options.columns and numbers != sorted(numbers):
+        raise InputError(
+            f"{path} has its bins in the order {numbers}; sort them, or give their order with "
+            "`{file: ..., columns: ...}`."
         )
     return {f"column {n}": Nz(z, table[:, n - 1]) for n in options.columns or available}
 

@@ -50,11 +50,14 @@ def column_names(head: list[str], expected: Callable[[str], object]) -> tuple[in
     rows = [i for i in rows if len(cells[i]) == width]
     n_numbers = statistics.mode(counts[i] for i in rows[::-1]) if rows else 1
     first = next((i for i in rows if counts[i] >= n_numbers), len(head))
-    ranks = [
-        (sum(bool(expected(cell)) for cell in line), is_row(head[i]), i)
-        for i, line in enumerate(cells[:first])
-        if width in (None, len(line)) and _are_names(line)
-    ]
+    # Rows may end in a separator, or lack their last values.
+    filled = max((sum(map(bool, cells[i])) for i in rows), default=None)
+    ranks = []
+    for i, line in enumerate(cells[:first]):
+        fits = not rows or len(line) in (width, filled)
+        known = sum(bool(expected(cell)) for cell in line)
+        if _are_names(line) and (fits or known > 1):
+            ranks.append((fits, known, is_row(head[i]), i))
     return (max(ranks)[-1] + 1, cells[max(ranks)[-1]]) if ranks else (first, [""] * (width or 0))
 
 

@@ -46,6 +46,14 @@ def test_named_redshift_columns(tmp_path, head, columns):
     np.testing.assert_allclose(read(tmp_path / "nz.txt"), [Z, SHAPE])
 
 
+def test_bins_out_of_order_need_a_choice_of_columns(tmp_path):
+    (path := tmp_path / "nz.csv").write_text("z_low,bin2,bin1,\n0,1,3,\n1,2,4,\n")
+    with pytest.raises(InputError, match=r"order \[2, 1\].*columns"):
+        read_nz(NzFile(file=path), "src", {2})
+    first, _ = read_nz(NzFile(file=path, columns=[3, 2]), "src", {2})
+    np.testing.assert_array_equal(first, [[0.5, 1.5], [3, 4]])
+
+
 @pytest.mark.parametrize("head", ["z_edge n", "z_low and then one column for each bin"])
 def test_an_edge_that_is_not_placed_is_refused(tmp_path, head):
     np.savetxt(tmp_path / "nz.txt", np.c_[LOW, SHAPE], header=head)
