@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from lensplit.formats.distributions import SENTINELS, nz_fault
-from lensplit.formats.rows import DENSITY_SPLIT, Role, Row, ordered_bins
+from lensplit.formats.rows import DENSITY_SPLIT, Role
 from lensplit.formats.vector import STAND_IN, DataVector, Nz, Part
 
 _HALF_CIRCLE = 180 * 60  # arcmin
@@ -36,10 +36,6 @@ def with_faults(vector: DataVector) -> DataVector:
     return replace(vector, lenses=lenses, sources=sources, faults=faults)
 
 
-def _label(row: Row) -> Part:
-    return row._replace(bins=ordered_bins(row.statistic, row.bins)).sort_key
-
-
 def _tracers(vector: DataVector) -> Iterator[tuple[Part, str]]:
     available = {"lens": len(vector.lenses), "src": len(vector.sources)}
     for row in {row[:2]: row for row in vector.rows}.values():
@@ -63,7 +59,7 @@ def _angles(vector: DataVector) -> Iterator[tuple[Part, str]]:
         # Cuts would drop a row of unknown angle unseen. A bin with no pairs has the angle 0.
         placed = valid or (row.theta == 0 and row[:2] in measured)
         yield (
-            _label(row) if placed else row.statistic,
+            row.ordered.sort_key if placed else row.statistic,
             f"{row} has theta = {row.theta:g} arcmin and the edges {low:g}, {high:g}; give a "
             "positive angle below 180 degrees, between its edges if it has any, and check "
             "`theta_unit`.",
@@ -85,7 +81,7 @@ def _quantiles(vector: DataVector) -> Iterator[tuple[Part, str]]:
 
 
 def _entries(vector: DataVector) -> Iterator[tuple[Part, str]]:
-    labels = list(map(_label, vector.rows))
+    labels = [row.ordered.sort_key for row in vector.rows]
     counts = Counter(labels)
     missing = np.isin(vector.values.clip(-1e38, 1e38).astype(np.float32), SENTINELS)
     for row, label, is_missing in zip(vector.rows, labels, missing, strict=True):

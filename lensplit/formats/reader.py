@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
+from scipy.linalg import issymmetric
 
 from lensplit.errors import InputError
 from lensplit.formats.angles import arcmin_per_unit
@@ -96,7 +97,7 @@ def _symmetrised(vector: DataVector) -> DataVector:
 
     Rows that are symmetric but for rounding keep every bit, and so their fingerprint.
     """
-    if (matrix := vector.covariance) is None:
+    if (matrix := vector.covariance) is None or issymmetric(matrix):
         return vector
     errors = np.sqrt(abs(np.diag(matrix)))
     uneven = np.zeros(len(matrix), dtype=bool)

@@ -1,6 +1,7 @@
 """What a row of a data vector is: its statistic, its label and its place in the order."""
 
 import re
+from functools import cache
 from typing import Literal, NamedTuple
 
 type Role = Literal["lens", "src", "cmbkappa"]
@@ -76,12 +77,19 @@ class Row(NamedTuple):
         """Statistic, then bins, then quantile, then angle."""
         return _RANK[self.statistic], self.bins, self.quantile, self.theta
 
+    @property
+    def ordered(self) -> Row:
+        """The same row, with the lower bin first where their order makes no difference."""
+        bins = ordered_bins(self.statistic, self.bins)
+        return self if bins == self.bins else self._replace(bins=bins)
+
     def __str__(self) -> str:
         quantile = f" quantile {self.quantile}" if self.quantile else ""
         angle = f" at {self.theta:.4g}'" if self.theta else ""
         return f"{self.statistic} {','.join(map(str, self.bins))}{quantile}{angle}"
 
 
+@cache
 def ordered_bins(statistic: str, bins: tuple[int, ...]) -> tuple[int, ...]:
     """Put the lower bin first where the order of the two makes no difference."""
     return tuple(sorted(bins)) if len(set(STATISTICS[statistic].roles)) == 1 else bins

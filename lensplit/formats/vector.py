@@ -9,7 +9,7 @@ import numpy as np
 
 from lensplit.arrays import Array, Indices
 from lensplit.errors import InputError
-from lensplit.formats.rows import Role, Row, ordered_bins
+from lensplit.formats.rows import Role, Row
 
 MAX_ROWS = 20_000  # a covariance of 3.2 GB
 MAX_BINS = 500  # of lenses, and of sources
@@ -111,14 +111,15 @@ class DataVector:
 
     def in_standard_order(self) -> Self:
         """Return the rows sorted by their labels, which must be unique or noted as faults."""
-        rows = [row._replace(bins=ordered_bins(row.statistic, row.bins)) for row in self.rows]
-        counts = Counter(row.sort_key for row in rows if row.sort_key not in self.faults)
-        if repeated := [row for row in rows if counts[row.sort_key] > 1]:
-            raise InputError(
-                f"{self.origin} holds {repeated[0]} more than once; keep one row for each label."
-            )
-        order = sorted(range(len(rows)), key=lambda i: rows[i].sort_key)
-        return replace(self, rows=tuple(rows)).take(order)
+        rows = tuple(row.ordered for row in self.rows)
+        keys = [row.sort_key for row in rows]
+        for key, count in Counter(keys).items():
+            if count > 1 and key not in self.faults:
+                raise InputError(
+                    f"{self.origin} holds {rows[keys.index(key)]} more than once; keep one row "
+                    "for each label."
+                )
+        return replace(self, rows=rows).take(sorted(range(len(rows)), key=keys.__getitem__))
 
 
 def refuse_oversized(size: int, origin: str, things: str = "rows", limit: int = 0) -> None:
