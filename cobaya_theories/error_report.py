@@ -15,8 +15,6 @@ from lensplit.errors import FORESEEN, explain
 _TORN = "If a full disk or a kill cut the chain's files short, run `lensplit repair` on it first."
 # By a phrase of Cobaya's report.
 _REMEDIES = {
-    "covmat is not a positive-definite": "If `As` is sampled, make it the last sampled parameter: "
-    "anywhere else, its variance is lost to rounding in that test.",
     "Error when loading samples": _TORN,
     "in _load_covmat": f"The proposal matrix cannot be used. {_TORN}",
 }

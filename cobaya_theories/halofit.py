@@ -10,6 +10,9 @@ from cobaya.theories.cosmo import PowerSpectrumInterpolator
 from cobaya.theory import Theory
 from scipy.interpolate import make_interp_spline
 
+from cobaya_theories.cobaya_patches import reporting_mistakes
+from cobaya_theories.defaults import Default
+from cobaya_theories.plausibility import refuse_implausible
 from lensplit import __version__
 from lensplit.arrays import Array
 from lensplit.emulator.boltzmann import Densities
@@ -22,6 +25,7 @@ from lensplit.physics.spectra import CmbConvergence
 from lensplit.physics.wavenumbers import LN_X
 
 TOTAL_MATTER = ("delta_tot", "delta_tot")
+_MAX_ELL = 100_000
 
 
 class Halofit(Theory):
@@ -34,7 +38,7 @@ class Halofit(Theory):
         """Leave the neutrinos massless where the transfer function has none."""
         if (input_options or {}).get("linear") == "eisenstein_hu":
             defaults["params"]["omnuh2"]["value"] = 0.0
-        return defaults
+        return defaults | {"params": {name: Default(p) for name, p in defaults["params"].items()}}
 
     def initialize(self) -> None:
         """Check the options."""
@@ -72,6 +76,12 @@ class Halofit(Theory):
                 sorted(given),
             )
 
+    def initialize_with_provider(self, provider: Any) -> None:
+        """Catch a slip of units, such as h for H0."""
+        super().initialize_with_provider(provider)
+        with reporting_mistakes(self.log):
+            refuse_implausible(provider.model, {name: name for name in self.input_params})
+
     def must_provide(self, **requirements: Any) -> None:
         """Extend the tables to the highest redshift asked for."""
         super().must_provide(**requirements)
@@ -93,6 +103,10 @@ class Halofit(Theory):
         if others := [name for name in ell_max if name.lower() != "pp"]:
             raise LoggedError(
                 self.log, "Of the CMB there is only pp here; use camb for %s.", others
+            )
+        if max(ell_max.values()) > _MAX_ELL:
+            raise LoggedError(
+                self.log, "Cl is asked for to %s; the limit is %d.", ell_max, _MAX_ELL
             )
         self._n_z = nodes_to_reach(Z_STAR)
         self._ell = np.arange(max(len(self._ell), max(ell_max.values()) + 1, 100))

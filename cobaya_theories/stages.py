@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from cobaya.log import LoggedError
 from cobaya.theory import HelperTheory, Theory
 
+from cobaya_theories.halofit import Halofit
 from cobaya_theories.matter_source import fetch_matter, matter_requirements, require_flat_space
 from lensplit import __version__
 from lensplit.errors import OutOfRangeError
@@ -114,6 +116,19 @@ class LastStage(Stage):
     def get_version(self) -> str:
         """Return the version of lensplit."""
         return __version__
+
+    def initialize(self) -> None:
+        """Check the options."""
+        super().initialize()
+        if not (isinstance(self.k_max, int | float) and 0.1 <= self.k_max <= 1000):
+            raise LoggedError(self.log, "`k_max` is %r; give 0.1 to 1000 [1/Mpc].", self.k_max)
+
+    def initialize_with_provider(self, provider: Any) -> None:
+        """Refuse an option that would have no effect."""
+        super().initialize_with_provider(provider)
+        on_halofit = isinstance(provider.requirement_providers.get("Pk_grid"), Halofit)
+        if on_halofit and self.k_max != self.get_defaults()["k_max"] and not self.version:
+            raise LoggedError(self.log, "`k_max` has no effect on Halofit's tables; remove it.")
 
     def get_helper_theories(self) -> dict[str, Theory]:
         """Create the earlier stages."""

@@ -29,7 +29,8 @@ class Secret:
     Stored chains depend on these definitions, which must not change between releases.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, identifier: str | None = None) -> None:
+        """Read the key. ``identifier`` is that of a stored run, whose numbers are then given."""
         if not path.is_file():
             raise InputError(
                 f"There is no blinding secret {path.absolute()}. Restore it, or for a new analysis "
@@ -38,6 +39,12 @@ class Secret:
         self._key = path.read_bytes().strip()
         if not re.fullmatch(rb"[0-9a-f]{64}", self._key):
             raise InputError(f"{path} is not a secret from `lensplit blind init`; restore it.")
+        # The runs of 0.1 and 0.2, marked "id", left the stated sigma out of the hash.
+        self._scheme = "id" if str(identifier).startswith("id-") else "id2"
+        if identifier not in (None, self.identifier):
+            raise InputError(
+                f"This run was blinded with another secret than {path}; give that one."
+            )
 
     def _digest(self, label: str) -> bytes:
         return hmac.digest(self._key, label.encode(), "sha256")
@@ -49,15 +56,20 @@ class Secret:
     @property
     def identifier(self) -> str:
         """A public name that tells this secret from others."""
-        return "id-" + self._digest("identifier")[:8].hex()
+        return f"{self._scheme}-{self._digest('identifier')[:8].hex()}"
+
+    def _within(self, label: str, sigma: float) -> float:
+        """Draw anew for each sigma: two multiples of one number would give it away."""
+        label += f" {float(sigma)!r}" * (self._scheme != "id")
+        return OFFSET_RANGE * sigma * self._uniform(label)
 
     def offset(self, parameter: str, sigma: float) -> float:
         """Return what is added to the true value of a parameter."""
-        return OFFSET_RANGE * sigma * self._uniform(f"offset {parameter}")
+        return self._within(f"offset {parameter}", sigma)
 
     def shift(self, parameter: str, sigma: float) -> float:
         """Return the change of a parameter whose effect is added to the data."""
-        return OFFSET_RANGE * sigma * self._uniform(f"shift {parameter}")
+        return self._within(f"shift {parameter}", sigma)
 
     def factor(self, statistic: str) -> float:
         """Return what the data of a statistic is multiplied by."""

@@ -1,7 +1,10 @@
 """The Gaussian likelihood that every statistic shares."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.linalg import blas, lapack
+from scipy.special import fdtrc
 
 from lensplit.arrays import Array
 from lensplit.errors import InputError
@@ -32,11 +35,16 @@ def dodelson_schneider_factor(n_mocks: int, n_data: int, n_parameters: int) -> f
 
 
 class Gaussian:
-    """The chi-squared of a data vector, once it has passed every check."""
+    """The chi-squared of a data vector, once it has passed every check.
+
+    ``hartlap`` times ``chi2`` is the statistic for a test of the fit.
+    """
 
     def __init__(self, vector: DataVector, extra_variance: Array | float = 0.0) -> None:
         given = _checked_covariance(vector)
         self.values = vector.values
+        self.n_mocks = resamplings(vector)
+        self.hartlap = hartlap_factor(self.n_mocks, len(given)) if self.n_mocks else 1.0
         self.covariance = given + np.diag(np.broadcast_to(extra_variance, len(given)))
         errors = np.sqrt(np.diag(self.covariance))
         factor, failed = lapack.dpotrf(self.covariance / np.outer(errors, errors), lower=True)
@@ -61,6 +69,21 @@ class Gaussian:
         """Return the chi-squared of a prediction."""
         whitened = self.whiten(self.values - prediction)
         return float(whitened @ whitened)
+
+
+def p_value(chi2: float, parts: Sequence[Gaussian], freedom: Array) -> float:
+    """Return the chance of a larger sum of Hartlap chi-squareds, given each part's freedom.
+
+    With a sample covariance, chi-squared follows Hotelling's law, a scaled F that is wider. For
+    several parts, the F law is the one that has the mean and the variance of their sum.
+    """
+    n = np.array([part.n_mocks or 1e12 for part in parts])
+    means = np.array([part.hartlap for part in parts]) * freedom * (n - 1) / (n - freedom - 2)
+    variance = (2 * means**2 * (n - 2) / (freedom * (n - freedom - 4))).sum()
+    total, mean = freedom.sum(), means.sum()
+    excess = max(total * variance / (2 * mean**2) - 1, 1e-8)  # over a chi-squared law's variance
+    spare = 4 + (total + 2) / excess
+    return float(fdtrc(total, spare, chi2 / mean * spare / (spare - 2)))
 
 
 def _checked_covariance(vector: DataVector) -> Array:

@@ -3,13 +3,14 @@
 # A SACC file: a path from the working directory, or the name of a bundled one.
 data_file:
 
-# Add these for a file that lacks them; see docs/files.md.
-#   theta_unit: deg
-#   n_mocks: 1000  # behind a sample covariance
-#   lens_nz: lens_nz.txt
-#   source_nz: {file: nz.fits, table: NZ_SOURCE}
+# For a file that lacks them; see docs/files.md.
+theta_unit:  # such as deg
+n_mocks:     # behind a sample covariance
+lens_nz:     # such as lens_nz.txt
+source_nz:   # such as {file: nz.fits, table: NZ_SOURCE}
 
 # Cuts. The shear of an angular bin is kept if its `theta` lies in the range [arcmin].
+# Data that is not simulated needs `theta_min` or `theta_max`.
 theta_min:    # default: the aperture radius
 theta_max:    # default: no limit
 quantiles:    # default: all but the middle one, such as [1, 2, 4, 5]
@@ -28,6 +29,9 @@ n_parameters:
 
 # Put before the name of every nuisance parameter, so that two likelihoods can coexist.
 prefix:
+
+# Likelihoods of this run that look like the same galaxies, and whose errors are independent.
+independent_of:
 
 stop_at_error: True
 speed: 20000

@@ -4,16 +4,17 @@
 # bundled one. Default: the DES Y1 3x2pt data that cobaya-install fetches.
 data_file:
 
-# Add these for a file that lacks them; see docs/files.md.
-#   theta_unit: deg
-#   n_mocks: 1000  # behind a sample covariance
-#   lens_nz: lens_nz.txt
-#   source_nz: {file: nz.fits, table: NZ_SOURCE}
+# For a file that lacks them; see docs/files.md.
+theta_unit:  # such as deg
+n_mocks:     # behind a sample covariance
+lens_nz:     # such as lens_nz.txt
+source_nz:   # such as {file: nz.fits, table: NZ_SOURCE}
 
 # Any of xip, xim, gammat, wtheta, galaxy_cmbkappa, shear_cmbkappa. Default: all in the file.
 statistics:
 
-# Angles kept [arcmin], by statistic and pair of bins, lens first. Default: every row. For example
+# Angles kept [arcmin], by statistic and pair of bins, lens first. Data that is not simulated
+# needs this, `theta_min` or `theta_max`. For example
 #   xip: [7, 250]
 #   gammat: {"*,*": [30, 250], "1,*": [64, 250], "5,1": drop}
 cuts:
@@ -39,6 +40,9 @@ n_parameters:
 
 # Put before the name of every nuisance parameter, so that two likelihoods can coexist.
 prefix:
+
+# Likelihoods of this run that look like the same galaxies, and whose errors are independent.
+independent_of:
 
 stop_at_error: True
 speed: 10000

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from cobaya.model import as_requirement_list
 from pydantic import PositiveFloat
 
 from lensplit.arrays import Array
@@ -29,9 +30,9 @@ class Blinding(Options):
     factors: list[str] = []  # noqa: RUF012
     shift: dict[Shifted, PositiveFloat] = {}  # noqa: RUF012
 
-    def open_secret(self) -> Secret:
+    def open_secret(self, identifier: str | None = None) -> Secret:
         """Read the secret, from the working directory unless its path is absolute."""
-        return Secret(self.secret.expanduser())
+        return Secret(self.secret.expanduser(), identifier)
 
 
 def parse_blinding(option: Any, vector: DataVector) -> Blinding | None:
@@ -54,14 +55,13 @@ def parse_blinding(option: Any, vector: DataVector) -> Blinding | None:
 
 
 def blind_data(
-    vector: DataVector, blinding: Blinding, predict: Callable[[Matter], Array]
+    vector: DataVector, blinding: Blinding, secret: Secret, predict: Callable[[Matter], Array]
 ) -> DataVector:
     """Return the vector scaled by the hidden factors, and moved by the hidden shift.
 
     The shift is the model at a displaced cosmology less the model at a reference one (Muir et al.
     2020). ``predict`` gives the model at fixed nuisance parameters.
     """
-    secret = blinding.open_secret()
     factors = {name: secret.factor(name) for name in blinding.factors}
     values = vector.values * np.array([factors.get(row.statistic, 1.0) for row in vector.rows])
     if blinding.shift:
@@ -80,6 +80,26 @@ def blind_data(
             )
         values = values + predict(_matter(**moved)) - predict(_matter(**_REFERENCE))
     return replace(vector, values=values, extras={})
+
+
+def unshifted(model: Any, shifted: Any) -> str:
+    """Object to any likelihood of the cosmology that is not moved as ``shifted`` is.
+
+    They would pull apart, by an amount that tells the shift.
+    """
+    for name, other in model.likelihood.items():
+        needs = dict(as_requirement_list(other.get_requirements()))
+        cosmological = {*_REFERENCE, "As", "logA", "S8", "ombh2", "omch2"}
+        reads = {*other.input_params, *needs} & cosmological
+        if reads <= {"H0", "ns"} - shifted.hidden_shift[1].keys() and not any(needs.values()):
+            continue
+        if getattr(other, "hidden_shift", None) != shifted.hidden_shift:
+            return (
+                f"{shifted.get_name()} is blinded by `shift` and {name} is not moved with it, so "
+                "they would disagree. Give every survey the same `shift` and secret. Other data "
+                "cannot be shifted: with it, use `blinding: parameters` or `factors`."
+            )
+    return ""
 
 
 def _matter(omegam: float, sigma8: float, omegab: float, H0: float, ns: float) -> Matter:

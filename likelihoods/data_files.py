@@ -8,7 +8,7 @@ from types import MappingProxyType
 from typing import Any
 
 from lensplit.errors import InputError
-from lensplit.formats.reader import Supplement, read_vector
+from lensplit.formats.reader import Supplement
 from lensplit.formats.vector import DataVector
 
 BUNDLED = Path(str(files("lensplit") / "data"))
@@ -38,7 +38,7 @@ def load(data_file: Any, options: Mapping[str, Any] = MappingProxyType({})) -> D
         )
     # These involve other files, whose changes the date of this one would not show.
     if given or path.suffix.lower() == ".dataset":
-        return Supplement.parse(given, "The likelihood").read_data(path)
+        return Supplement.parse(given, "The likelihood").read_for_cuts(path)
     status = path.stat()
     return _read_once(path.absolute(), status.st_ino, status.st_size, status.st_mtime_ns)
 
@@ -46,4 +46,4 @@ def load(data_file: Any, options: Mapping[str, Any] = MappingProxyType({})) -> D
 @lru_cache(maxsize=2)
 def _read_once(path: Path, *_identity: int) -> DataVector:
     """Cobaya asks for a likelihood's parameters before it creates it, and both need the file."""
-    return read_vector(path)
+    return Supplement().read_for_cuts(path)

@@ -2,8 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +11,14 @@ from cobaya.likelihoods.base_classes import InstallableLikelihood
 from cobaya.log import LoggedError
 from threadpoolctl import threadpool_limits
 
+from cobaya_theories.cobaya_patches import reporting_mistakes
 from lensplit import __version__
 from lensplit.arrays import Array
 from lensplit.errors import InputError
 from lensplit.formats.fingerprint import fingerprint
 from lensplit.formats.vector import DataVector
 from lensplit.gaussian import Gaussian
+from likelihoods.independence import Sample, counting_twice, sample_of
 
 
 class GaussianLikelihood(Likelihood):
@@ -28,9 +29,18 @@ class GaussianLikelihood(Likelihood):
     """
 
     data_file: str | None
+    independent_of: list[str] | str | None
     # Recorded with each chain, for its tables and plots.
     simulated: bool
     description: str | None
+
+    # On resuming, these may change as long as the fingerprint of the rows does not.
+    _at_resume_prefer_new = (
+        *("data_file", "release", "independent_of", "description", "simulated"),
+        "blinded_by_survey",
+        *("theta_unit", "lens_nz", "source_nz", "n_mocks", "kappa_filter", "bin_average"),
+        *("statistics", "cuts", "theta_min", "theta_max", "source_bins", "quantiles"),
+    )
 
     def prepare(self) -> DataVector:
         """Load the data, prepare the model, and return the rows to fit."""
@@ -40,13 +50,11 @@ class GaussianLikelihood(Likelihood):
         """Return the rows as the fit sees them."""
         return vector
 
-    @contextmanager
-    def reporting_mistakes(self) -> Iterator[None]:
-        """Report a user's mistake in Cobaya's way."""
-        try:
-            yield
-        except InputError as error:
-            raise LoggedError(self.log, "%s", error) from None
+    def object_to(self, message: str) -> None:
+        """Refuse a doubtful choice. A stored run, which has a version, must still open."""
+        if not self.version:
+            raise InputError(message)
+        self.mpi_warning("%s", message)
 
     def extra_variance(self) -> Array | float:
         """Return what is added to the diagonal of the covariance."""
@@ -61,35 +69,46 @@ class GaussianLikelihood(Likelihood):
         # The matrices are too small to gain from threads, and ranks would fight over the cores.
         chosen = any(f"{name}_NUM_THREADS" in os.environ for name in ("OPENBLAS", "MKL"))
         self._threads = threadpool_limits(None if chosen else 1, user_api="blas")
-        with self.reporting_mistakes():
+        with reporting_mistakes(self.log):
             vector = self.prepare()
             self._fingerprint = fingerprint(vector)
+            self._refuse_changed_data(vector)
+            self.sample: Sample = sample_of(self.get_name(), vector, self.independent_of)
             self.vector = self.blind(vector)
             self.gaussian = Gaussian(self.vector, self.extra_variance())
         self.chi2_factor = 1.0
-        self._refuse_changed_data()
         self.mpi_info(
             "Fitting %d rows of %s%s.",
             len(self.vector.rows),
-            "SIMULATED data in " if self.vector.simulated else "",
+            "SIMULATED data in " * vector.simulated + "the BLINDED " * vector.blinded_by_survey,
             self.vector.origin,
         )
         if description := self.vector.metadata.get("description"):
             self.mpi_info("%s", description)
 
+    def initialize_with_provider(self, provider: Any) -> None:
+        """Check this likelihood against the rest of the model."""
+        super().initialize_with_provider(provider)
+        with reporting_mistakes(self.log):
+            self.check_model(provider.model)
+
+    def check_model(self, model: Any) -> None:
+        """Refuse data that another likelihood holds too."""
+        if objection := counting_twice(self.sample, model):
+            self.object_to(objection)
+
     def get_version(self) -> str:
         """Return our version and the data's digest, which Cobaya stores with a chain."""
         return f"{__version__}+{self._fingerprint}"
 
-    def _refuse_changed_data(self) -> None:
+    def _refuse_changed_data(self, vector: DataVector) -> None:
         # On resuming, Cobaya hands back the version that the chain started with.
         started_with = str(self.version or "").partition("+")[2]
         if started_with and started_with != self._fingerprint:
-            raise LoggedError(
-                self.log,
-                "The data in %s has changed since this run began. Restore it, or start again from "
-                "the original configuration with another `output` or with --force.",
-                self.vector.origin,
+            raise InputError(
+                f"The data in {vector.origin} has changed since this run began, or its cuts have. "
+                "Restore them, or start again from the original configuration with another "
+                "`output` or with --force."
             )
 
     @property
@@ -105,12 +124,16 @@ class GaussianLikelihood(Likelihood):
         self.gaussian.values = values
         self._states.clear()
 
-    def logp(self, **params: Any) -> float:
-        """Return the log-likelihood. Cobaya would take a NaN for a rejection, so one raises."""
+    def chi2(self, params: Mapping[str, float]) -> float:
+        """Return chi-squared with no factor. Cobaya would take a NaN for a rejection."""
         chi2 = self.gaussian.chi2(self.predict(params))
         if not math.isfinite(chi2):
             raise LoggedError(self.log, "The model is not finite at this point.")
-        return -0.5 * self.chi2_factor * chi2
+        return chi2
+
+    def logp(self, **params: Any) -> float:
+        """Return the log-likelihood."""
+        return -0.5 * self.chi2_factor * self.chi2(params)
 
     def close(self, *args: Any) -> None:
         """Give the linear algebra its threads back."""

@@ -3,6 +3,9 @@
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
+from cobaya_theories.defaults import UNSTATED, Default
+from lensplit.formats.vector import DataVector
+
 
 class Nuisance(NamedTuple):
     """A parameter, or one for each of ``n_bins`` bins, with its Cobaya defaults.
@@ -18,14 +21,14 @@ class Nuisance(NamedTuple):
     used: Collection[int] = (1,)
     idle: float = 0.0
 
-    def expand(self, prefix: str) -> Iterator[tuple[str, dict[str, Any], bool]]:
-        """Yield each parameter's name, its defaults, and whether the fit depends on it."""
+    def expand(self, prefix: str) -> Iterator[tuple[str, Default]]:
+        """Yield each parameter's name and default."""
         for number in range(1, 2 if self.n_bins is None else self.n_bins + 1):
             suffix = "" if self.n_bins is None else str(number)
             used = number in self.used
-            default = self.default if used or "value" in self.default else {"value": self.idle}
-            latex = self.latex.replace("#", suffix)
-            yield f"{prefix}{self.stem}{suffix}", default | {"latex": latex}, used
+            default = Default(self.default if used else fixed(self.idle))
+            default["latex"], default.idle = self.latex.replace("#", suffix), not used
+            yield f"{prefix}{self.stem}{suffix}", default
 
 
 def fixed(value: float) -> dict[str, Any]:
@@ -42,9 +45,16 @@ def flat(low: float, high: float, start: float, proposal: float) -> dict[str, An
     }
 
 
-def source_nuisances(count: int, used: Collection[int]) -> list[Nuisance]:
-    """Return the photo-z shifts and shear calibrations. Their priors belong to a survey."""
+def calibration(
+    vector: DataVector, stem: str, latex: str, n_bins: int | None, used: Collection[int]
+) -> Nuisance:
+    """Return a shift or shear calibration. Its prior belongs to a survey, so real data has none."""
+    return Nuisance(stem, latex, fixed(0.0 if vector.simulated else UNSTATED), n_bins, used)
+
+
+def source_nuisances(vector: DataVector, used: Collection[int]) -> list[Nuisance]:
+    """Return the photo-z shifts and shear calibrations of the sources."""
     return [
-        Nuisance("dz_src", r"\Delta z_\mathrm{s}^{#}", fixed(0.0), count, used),
-        Nuisance("m", "m_{#}", fixed(0.0), count, used),
+        calibration(vector, "dz_src", r"\Delta z_\mathrm{s}^{#}", len(vector.sources), used),
+        calibration(vector, "m", "m_{#}", len(vector.sources), used),
     ]

@@ -105,5 +105,5 @@ def _check_that_only_halofit_reads(model: Any, names: list[str], cosmology: set[
         if used := sorted({*names, *({"S8", "sigma8", "As"} - cosmology)} & set(inputs)):
             raise InputError(
                 f"{reader} reads {used}, and in a blind run would get shifted values; remove it, "
-                "or use `blinding: shift` in place of `parameters`."
+                "or use `blinding: factors` in place of `parameters`."
             )

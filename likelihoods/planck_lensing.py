@@ -14,6 +14,7 @@ from lensplit.errors import InputError
 from lensplit.formats.rows import Row
 from lensplit.formats.vector import DataVector
 from likelihoods.gaussian import GaussianLikelihood, PublicData
+from likelihoods.independence import BAND_POWERS
 
 _2018 = "lensing/2018/smicadx12_Dec5_ftl_mv2_ndclpp_p_teb_consext8_CMBmarged.dataset"
 _2015 = "smica_g30_ftl_full_pp.dataset"
@@ -41,7 +42,14 @@ class PlanckLensing(GaussianLikelihood, PublicData):
     @classmethod
     def get_modified_defaults(cls, defaults: dict[str, Any], input_options: Any = None) -> Any:
         """Record which band powers are fitted."""
-        return defaults | {"description": _description(defaults | dict(input_options or {}))}
+        given = dict(input_options or {})
+        known = {"2018": Path(_2018).name, "2015": _2015}
+        name = Path(given.get("data_file") or "").name
+        stated = given.get("release")
+        other = stated and name in known.values() and name != known.get(str(stated))
+        if other and not given.get("version"):  # a stored run holds the default `release`
+            raise InputError(f"`release` is {stated}, and {name} is not of it; remove `release`.")
+        return defaults | {"description": _description(defaults | given)}
 
     def _path(self) -> Path:
         if self.data_file:
@@ -53,13 +61,8 @@ class PlanckLensing(GaussianLikelihood, PublicData):
         if str(self.release) != "2015":
             raise InputError(f"`release` is {self.release!r}; choose 2015 or 2018.")
         folder = self.installed_folder(self.packages_path)
-        if found := sorted(folder.glob(f"lensing/**/{_2015}")):
-            return found[0]
-        raise InputError(
-            f"There is no {_2015} under {folder}. Take it and its companions from the folder "
-            "lensing/ of github.com/CobayaSampler/planck_supp_data_and_covmats at commit 94e786ee, "
-            "and set `data_file`."
-        )
+        found = sorted(folder.glob(f"lensing/**/{_2015}"))
+        return found[0] if found else self.installed_file(self.packages_path, f"lensing/{_2015}")
 
     def prepare(self) -> DataVector:
         """Read the files with Cobaya's reader, and fold its steps into a matrix and an offset."""
@@ -87,7 +90,7 @@ class PlanckLensing(GaussianLikelihood, PublicData):
             rows=tuple(Row("band power", (n + 1,)) for n in range(len(self._offset))),
             values=reader.bandpowers[0],
             covariance=reader.cov,
-            metadata={"description": _description(vars(self))},
+            metadata={"description": _description(vars(self)), "sky": BAND_POWERS},
             extras={
                 "ell": bands @ np.arange(reader.pcl_lmin, self._ell_max + 1) / bands.sum(axis=1)
             },

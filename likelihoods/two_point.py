@@ -5,8 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from cobaya.yaml import yaml_load_file
 
 from lensplit.arrays import Array
+from lensplit.configurations import shipped_folder
+from lensplit.errors import InputError
 from lensplit.formats.cuts import select_two_point
 from lensplit.formats.kappa_filter import BeamFilter
 from lensplit.formats.rows import Row
@@ -15,10 +18,19 @@ from lensplit.physics.matter import Matter
 from lensplit.physics.two_point import TwoPointModel
 from likelihoods import data_files
 from likelihoods.gaussian import PublicData
-from likelihoods.nuisance import Nuisance, fixed, flat, source_nuisances
+from likelihoods.nuisance import Nuisance, calibration, flat, source_nuisances
 from likelihoods.survey import SurveyLikelihood
 
 _CUTS = ("statistics", "cuts", "theta_min", "theta_max", "source_bins")
+# Examples for a message: the most cautious of each statistic's cuts in DES Y1 [arcmin].
+_LEAST_ANGLES = {
+    "xip": 7,
+    "xim": 90,
+    "gammat": 64,
+    "wtheta": 43,
+    "galaxy_cmbkappa": 43,
+    "shear_cmbkappa": 40,
+}
 _INSTALLED_FILE = "DES_1YR_final.dataset"
 
 
@@ -26,6 +38,9 @@ class TwoPoint(SurveyLikelihood, PublicData):
     """DES & SPT (2019), section II, for any of its six statistics."""
 
     install_options = {"github_repository": "CobayaSampler/des_data", "github_release": "v1.0"}  # noqa: RUF012
+
+    statistics: Any
+    cuts: Any
 
     _product = "two_point_terms"
     _own_stems = ("b", "m", "A_IA")
@@ -38,6 +53,8 @@ class TwoPoint(SurveyLikelihood, PublicData):
             options,
         )
         if options["kappa_filter"] is not None:
+            if not (options.get("version") or any("kappa" in name for name in vector.statistics)):
+                raise InputError(f"{vector.origin} has no CMB lensing; remove `kappa_filter`.")
             beam = BeamFilter.parse(options["kappa_filter"], "`kappa_filter`")
             vector = replace(vector, kappa_filter=beam.tabulate())
         if not options["bin_average"]:
@@ -64,15 +81,38 @@ class TwoPoint(SurveyLikelihood, PublicData):
         return select_two_point(shape, options["statistics"], source_bins=options["source_bins"])
 
     @classmethod
+    def get_modified_defaults(cls, defaults: dict[str, Any], input_options: Any = None) -> Any:
+        """Give the installed DES Y1 data its own priors on the shifts and shear calibrations."""
+        defaults = super().get_modified_defaults(defaults, input_options)
+        options = defaults | dict(input_options or {})
+        if not options["data_file"]:
+            for file in ("two_point_des.yaml", "m_des.yaml"):
+                for name, prior in yaml_load_file(str(shipped_folder() / "priors" / file)).items():
+                    default = defaults["params"][(options["prefix"] or "") + name]
+                    if name.startswith(("dz", "m")) and not default.idle:
+                        del default["value"]
+                        default |= prior
+        return defaults
+
+    def cuts_to_state(self) -> str:
+        """Suggest cuts, unless some are stated. A ``.dataset`` brings its own."""
+        stated = (self.cuts, self.theta_min, self.theta_max) != (None, None, None)
+        if stated or self.vector.origin.lower().endswith(".dataset"):
+            return ""
+        return "cuts:  # arcmin\n" + "".join(
+            f"  {name}: [{_LEAST_ANGLES[name]}, 250]\n" for name in self.vector.statistics
+        )
+
+    @classmethod
     def nuisances(cls, vector: DataVector) -> list[Nuisance]:
-        """Default to the flat priors of Table 1, and to no shifts."""
+        """Default to the flat priors of Table 1."""
         tracers = {tracer for row in vector.rows for tracer in row.tracers}
         lenses, sources = ({n for role, n in tracers if role == kind} for kind in ("lens", "src"))
         n_lens, lensed = len(vector.lenses), (1,) if sources else ()
         return [
             Nuisance("b", "b_{#}", flat(0.8, 3.0, 1.7, 0.04), n_lens, lenses, idle=1.0),
-            Nuisance("dz_lens", r"\Delta z_\mathrm{l}^{#}", fixed(0.0), n_lens, lenses),
-            *source_nuisances(len(vector.sources), sources),
+            calibration(vector, "dz_lens", r"\Delta z_\mathrm{l}^{#}", n_lens, lenses),
+            *source_nuisances(vector, sources),
             Nuisance("A_IA", r"A_\mathrm{IA}", flat(-5.0, 5.0, 0.5, 0.1), used=lensed),
             Nuisance("eta_IA", r"\eta_\mathrm{IA}", flat(-5.0, 5.0, 0.0, 0.5), used=lensed),
         ]

@@ -11,7 +11,7 @@ likelihood:
     data_file: des_y1_planck_5x2pt.fits
     cuts: !defaults shared/des_y1_cuts
   likelihoods.PlanckLensing:
-    release: 2018  # the paper has 2015, which cobaya-install may not bring
+    release: 2018  # the paper has 2015
 params: !defaults
   - priors/two_point_des
   - priors/m_des

@@ -34,7 +34,8 @@ def select_two_point(
     if isinstance(statistics, str):
         statistics = statistics.replace(",", " ").split()
     wanted = present if statistics is None else [_statistic(s, "statistics") for s in statistics]
-    if absent := [name for name in wanted if name not in present]:
+    known = [*present, *str(vector.metadata.get("cut_away", "")).split()]
+    if absent := [name for name in wanted if name not in known]:
         raise InputError(f"`statistics` names {absent}, but {vector.origin} holds only {present}.")
     if not isinstance(cuts, Mapping | None):
         raise InputError(f"`cuts` is {cuts!r}; write a mapping such as {{xip: [7, 250]}}.")
@@ -54,6 +55,7 @@ def select_two_point(
         return lensed and max(low, smallest) <= row.theta <= min(high, largest)
 
     kept = [i for i, row in enumerate(vector.rows) if row.statistic in wanted and passes(row)]
+    vector.refuse_faults(kept, wanted)
     return _take_some(vector, kept, "`statistics`, `cuts` and the other cuts")
 
 
@@ -74,10 +76,6 @@ def select_density_split(
     aperture, _, n_quantiles = split_settings(vector)
     low, high = _range([aperture if theta_min is None else theta_min, theta_max], "`theta_min/max`")
     in_file = sorted({row.quantile for row in vector.rows if row.statistic in DENSITY_SPLIT})
-    if in_file[-1] > n_quantiles:
-        raise InputError(
-            f"{vector.origin} has quantile {in_file[-1]}, but n_quantiles is {n_quantiles}."
-        )
     if quantiles is None:
         complete = len(in_file) == n_quantiles
         quantiles = [q for q in in_file if not complete or q != n_quantiles // 2 + 1]
@@ -100,6 +98,7 @@ def select_density_split(
             or (low <= row.theta <= high and row.bins[1] in source_bins)
         )
     ]
+    vector.refuse_faults(kept, statistics)
     if "split_shear" in statistics and not any(vector.rows[i].theta for i in kept):
         kept = []  # the counts alone are a choice to make through `statistics`
     return _take_some(vector, kept, "`theta_min`, `theta_max`, `quantiles` and `source_bins`")

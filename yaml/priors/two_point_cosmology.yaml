@@ -24,8 +24,6 @@ omnuh2:
   ref: {dist: norm, loc: 3.0e-3, scale: 5.0e-4}
   proposal: 1.0e-3
   latex: \Omega_\nu h^2
-# Keep As last of all sampled parameters. Anywhere else its variance of 1e-19 is lost to rounding
-# in Cobaya's test of a proposal matrix, which then fails at random.
 As:
   prior: {min: 0.5e-9, max: 5.0e-9}
   ref: {dist: norm, loc: 2.5e-9, scale: 1.0e-10}

@@ -6,3 +6,4 @@ extra_args:
   num_massive_neutrinos: 3
   neutrino_hierarchy: degenerate
   mnu:
+  dark_energy_model: ppf  # lets w cross -1
