@@ -12,9 +12,11 @@ import click
 import numpy as np
 from cobaya.run import run
 from cobaya.yaml import yaml_load_file
-from scipy.stats import multivariate_normal
+from scipy.stats import chi2, kstest, multivariate_normal
 
+from cobaya_tools import models
 from cobaya_tools.chains import load_chain
+from cobaya_tools.goodness import goodness_of_fit
 from cobaya_tools.models import load_configuration
 from lensplit.command import Commands
 from lensplit.formats.sacc_file import write_sacc
@@ -101,6 +103,31 @@ def larger_models(mocks: int) -> None:
                 log_z[name] = result["logZ"] + result["log_normalisation"]
         factors = [f"{name} {math.exp(log_z[name] - log_z['des_b']):.2f}" for name in [*log_z][1:]]
         click.echo(f"mock {index}, over des_b: {', '.join(factors)}")
+
+
+@main.command()
+@click.argument("names", nargs=-1, required=True)
+def p_values(names: tuple[str, ...]) -> None:
+    """Test the fit of density-split configurations to each mock that their covariance lacks."""
+    found: dict[str, list[float]] = {"goodness": [], "with Dodelson-Schneider": []}
+    for name in names:
+        with models.build_model(load_configuration(YAML / f"{name}.yaml")) as model:
+            (like,) = models.our_likelihoods(model)
+            bundled, data = load(like.data_file), like.vector
+            index = [bundled.rows.index(row) for row in data.rows]
+            for values in bundled.extras["mocks_kept_back"]:
+                like.vector = replace(data, values=values[index])
+                like.replace_values(values[index])
+                fit = goodness_of_fit(model, *models.start_from_priors(model), fits=10, seed=0)
+                found["goodness"].append(fit["p_value"])
+                widened = fit["chi2"] * like.chi2_factor / like.gaussian.hartlap
+                found["with Dodelson-Schneider"].append(chi2.sf(widened, fit["degrees_of_freedom"]))
+    for label, p in found.items():
+        click.echo(
+            f"{label}: {len(p)} mocks, mean p {np.mean(p):.2f}, {np.sum(np.less(p, 0.05))} below "
+            f"0.05, {np.sum(np.greater(p, 0.95))} above 0.95; Kolmogorov-Smirnov p of uniformity "
+            f"{kstest(p, 'uniform').pvalue:.2g}"
+        )
 
 
 @main.command()

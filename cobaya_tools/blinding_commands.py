@@ -10,7 +10,7 @@ from cobaya_tools.options import (
     json_option,
 )
 from cobaya_tools.report import write_json
-from lensplit.blinding import Secret, create_secret
+from lensplit.blinding import create_secret
 from lensplit.command import EXISTING_FILE, FILE, overwrite_option
 from lensplit.formats.atomic import check_outputs
 
@@ -59,6 +59,6 @@ def unblind(
 
     run = load_chain(chain)
     output = output or Path(f"{run.root}_unblinded")
-    result = reveal(run, Secret(secret), output, least_p=require_p, fits=fits, overwrite=overwrite)
+    result = reveal(run, secret, output, least_p=require_p, fits=fits, overwrite=overwrite)
     click.echo(table([{"quantity": name, "value": value} for name, value in result.items()]))
     write_json(result, json_path, overwrite=overwrite)

@@ -1,20 +1,27 @@
 """Chains on disk: loading them, and summarising them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import yaml
 from getdist import MCSamples, chains, loadMCSamples
 
+from cobaya_theories.resuming import NEUTRAL
 from cobaya_tools.chain_files import refuse_torn
+from cobaya_tools.convergence import doubt
 from lensplit.errors import InputError
 from lensplit.formats.atomic import write_text
 from lensplit.formats.reading import reading
 
 BURN_IN = 0.3
+
+
+def _significant(options: dict[str, Any]) -> list[tuple[str, Any]]:
+    return sorted((key, value) for key, value in options.items() if key not in {*NEUTRAL, "class"})
 
 
 @dataclass(frozen=True)
@@ -50,23 +57,61 @@ class Run:
         }
 
     @property
+    def _digests(self) -> dict[str, str]:
+        """The fingerprint of the data of each of our likelihoods."""
+        found = {
+            key: re.search(r"\+(\w{16})$", str(v)) for key, v in self._options("version").items()
+        }
+        return {key: match[1] for key, match in found.items() if match}
+
+    @property
+    def foreign_likelihoods(self) -> list[str]:
+        """Each likelihood that is not ours: the text of its function, or its class and options."""
+        return sorted(
+            str(options.get("external") or [options.get("class", name), _significant(options)])
+            for name, options in self.info["likelihood"].items()
+            if name not in self._digests
+        )
+
+    @property
     def data_identity(self) -> list[str]:
-        """What two runs share only if they saw the same values."""
-        versions = [str(version) for version in self._options("version").values()]
-        hidden = [
-            f"{self._options('secret_id')[key]} {blinding.get('factors')} {blinding.get('shift')}"
+        """What two runs share only if they saw the same values. A function may hold the model."""
+        identity = []
+        for name, options in self.info["likelihood"].items():
+            blinding = options.get("blinding") or {}
+            if name not in self._digests:
+                identity.append(str([name, "external" in options or _significant(options)]))
+            elif any(hidden := [blinding.get("factors"), blinding.get("shift")]):
+                identity.append(str([self._digests[name], options["secret_id"], *hidden]))
+            else:
+                identity.append(self._digests[name])
+        return sorted(identity)
+
+    @property
+    def disguise(self) -> set[str]:
+        """What two blind runs share only if their results are moved alike."""
+        secrets = self._options("secret_id")
+        return {
+            f"{secrets[key]} {method} {name} {sigma}"
             for key, blinding in self.blindings.items()
-            if blinding.get("factors") or blinding.get("shift")
-        ]
-        return sorted([version.partition("+")[2] for version in versions] + hidden)
+            for method in ("parameters", "shift")
+            for name, sigma in blinding.get(method, {}).items()
+        }
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader of any result of this run must know."""
+        flags = {
+            "simulated data": self._options("simulated"),
+            "data blinded by its survey": self._options("blinded_by_survey"),
+            "blind": self.blindings,
+        }
+        return [note for note, applies in flags.items() if applies]
 
     @property
     def label(self) -> str:
-        """The run's name, and whether it is simulated or blind."""
-        notes = ["simulated data"] * bool(self._options("simulated")) + ["blind"] * bool(
-            self.blindings
-        )
-        return f"{self.root.name} ({', '.join(notes)})" if notes else self.root.name
+        """The run's name, with its notes."""
+        return f"{self.root.name} ({', '.join(self.notes)})" if self.notes else self.root.name
 
 
 @dataclass(frozen=True)
@@ -74,6 +119,12 @@ class Chain(Run):
     """A run with its samples, after burn-in."""
 
     samples: MCSamples
+    remarks: tuple[str, ...] = ()
+
+    @property
+    def notes(self) -> list[str]:
+        """Those of the run, and whether the samples are reweighted or unconverged."""
+        return [*super().notes, *self.remarks]
 
     @property
     def sampled(self) -> list[str]:
@@ -88,6 +139,12 @@ class _TextLoader(yaml.SafeLoader):
 _TextLoader.add_multi_constructor("tag:yaml.org,2002:python/", lambda *_: None)
 
 
+def read_yaml(path: Path) -> Any:
+    """Read one of the YAML files that Cobaya stores with a run."""
+    with reading(path, "the configuration of a run"):
+        return yaml.load(path.read_text(encoding="utf-8"), _TextLoader)
+
+
 def load_run(path: Path | str) -> Run:
     """Find a run by its ``output`` prefix, or by any of its files."""
     root = Path(path)
@@ -95,18 +152,31 @@ def load_run(path: Path | str) -> Run:
         if not (root.suffix and Path(path).is_file()):
             raise InputError(f"There is no run at {path}; give its prefix, such as chains/des_br.")
         root = root.with_suffix("")
-    with reading(stored, "the configuration of a run"):
-        info = yaml.load(stored.read_text(encoding="utf-8"), _TextLoader)
-        if not {"likelihood", "params"} <= info.keys():
-            raise ValueError("it lacks `likelihood` or `params`")
+    if not (
+        isinstance(info := read_yaml(stored), dict) and {"likelihood", "params"} <= info.keys()
+    ):
+        raise InputError(f"{stored} lacks `likelihood` or `params`; run `lensplit repair {root}`.")
     return Run(root, info)
 
 
+def _ancestry(run: Run) -> tuple[Path, dict[str, Any] | None, float]:
+    """Follow ``post`` back to the run that sampled: its prefix, its sampler, the share kept."""
+    root, info, kept = run.root, run.info, 1.0
+    while not info.get("sampler") and (given := Path(f"{root}.input.yaml")).is_file():
+        if "post" not in (info := read_yaml(given)) or ".post." not in root.name:
+            break
+        kept *= 1 - float(info["post"].get("skip") or 0) % 1  # whole numbers count rows
+        root = root.with_name(root.name.rpartition(".post.")[0])
+    return root, info.get("sampler"), kept
+
+
 def load_chain(path: Path | str, burn_in: float = BURN_IN) -> Chain:
-    """Load the samples of a run. Only MCMC has a burn-in."""
+    """Load the samples of a run, at temperature 1. Only MCMC has a burn-in."""
     run = load_run(path)
     refuse_torn(run.root)
-    is_mcmc = "mcmc" in (run.info.get("sampler") or {}) and "post" not in run.info
+    origin, sampler, kept = _ancestry(run)
+    is_mcmc = not sampler or "mcmc" in sampler
+    burn_in = max(1 - (1 - burn_in) / kept, 0)
     chains.print_load_details = False
     try:
         # GetDist's cache is a pickle, which can also outlive the chain that it was made from.
@@ -121,7 +191,25 @@ def load_chain(path: Path | str, burn_in: float = BURN_IN) -> Chain:
     for name in run.offsets:  # the stated edges are those of the true values
         samples.ranges.lower.pop(name, None)
         samples.ranges.upper.pop(name, None)
-    return Chain(run.root, run.info, samples)
+        samples.updateBaseStatistics()
+    remarks = ["post-processed"] * (not run.info.get("sampler"))
+    if (temperature := samples.properties.float("temperature", 1.0)) != 1:
+        samples.cool()
+        remarks.append(f"cooled from temperature {temperature:g}")
+    sampled = samples.getParamNames().getRunningNames()
+    remarks.append(doubt(samples, sampled, Path(f"{origin}.checkpoint") if is_mcmc else None))
+    return Chain(run.root, run.info, samples, tuple(filter(None, remarks)))
+
+
+def refuse_mixed_blinding(runs: Sequence[Run]) -> None:
+    """Two disguises of one result would look like a tension, and their mean is near the truth."""
+    blind = [run for run in runs if run.disguise]
+    for run in blind[1:]:
+        if run.disguise != blind[0].disguise:
+            raise InputError(
+                f"{blind[0].root} and {run.root} differ in their `blinding` or their secret, so "
+                "their contours cannot be compared; run both with the same."
+            )
 
 
 def varying(runs: list[Chain], required: Sequence[str] = ()) -> list[str]:
@@ -136,40 +224,6 @@ def varying(runs: list[Chain], required: Sequence[str] = ()) -> list[str]:
         where = ", ".join(run.root.name for run in runs)
         raise InputError(f"{unknown} do not vary in {where}; choose among {', '.join(names)}.")
     return list(names)
-
-
-class Constraint(NamedTuple):
-    """One parameter's marginal posterior, with the shortest interval that holds 68% of it."""
-
-    mean: float
-    std: float
-    peak: float
-    low: float
-    high: float
-
-
-def constraint(samples: MCSamples, name: str) -> Constraint:
-    """Summarise one parameter."""
-    density = samples.get1DDensity(name)
-    low, high = density.getLimits(0.6827)[:2]
-    peak = density.x[density.P.argmax()]
-    return Constraint(*map(float, (samples.mean(name), samples.std(name), peak, low, high)))
-
-
-def constraints_table(runs: list[Chain], names: list[str]) -> str:
-    """Return a plain table for each chain, of those of ``names`` that it has."""
-    lines = []
-    for run in runs:
-        lines += [
-            run.label,
-            *run.descriptions,
-            f"  {'':12}"
-            + "".join(f"{h:>11}" for h in ("mean", "std", "peak", "68% low", "68% high")),
-        ]
-        for name in filter(run.samples.getParamNames().hasParam, names):
-            cells = "".join(f"{value:11.4g}" for value in constraint(run.samples, name))
-            lines.append(f"  {name:12}{cells}")
-    return "\n".join(lines)
 
 
 def write_proposal(run: Chain, path: Path, *, overwrite: bool = False) -> None:

@@ -103,9 +103,11 @@ def plot(
 ) -> None:
     """Print the constraints of CHAINS, such as chains/des_br, and draw them."""
     from cobaya_tools import plots
-    from cobaya_tools.chains import constraints_table, load_chain
+    from cobaya_tools.chains import load_chain, refuse_mixed_blinding
+    from cobaya_tools.constraints import constraints_table
 
     runs = list({run.root: run for run in (load_chain(c, burn_in) for c in chains)}.values())
+    refuse_mixed_blinding(runs)
     if kind == "fit" and len(runs) > 1:
         raise click.UsageError("--kind fit draws one chain at a time.")
     output = output or Path(f"{runs[0].root}.{kind}.png")
@@ -148,9 +150,11 @@ def proposal(chain: Path, output: Path, burn_in: float, overwrite: bool) -> None
     show_default=True,
     help="The folder that keeps each CAMB run, so that the command resumes.",
 )
-@click.option("--draws", type=click.IntRange(10), default=200, show_default=True, help="To test.")
+@click.option(
+    "--draws", type=click.IntRange(10, 100_000), default=200, show_default=True, help="To test."
+)
 @click.option("--seed", type=click.IntRange(0), default=2027, show_default=True, help="Of those.")
-@click.option("--processes", type=click.IntRange(1), default=2, show_default=True)
+@click.option("--processes", type=click.IntRange(1, 256), default=2, show_default=True)
 @overwrite_option
 def train_emulator(
     output: Path | None, runs: Path, draws: int, seed: int, processes: int, overwrite: bool

@@ -1,42 +1,20 @@
 """Comparing runs: Bayes factors, the evidence ratio for consistency, and posterior volumes."""
 
 import math
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-import yaml
 
+from cobaya_tools import models
 from cobaya_tools.chains import Chain, Run
-from cobaya_tools.forecast import Conditional, chi_squared
+from cobaya_tools.evidence import Evidence, external_prior_integral, read_evidence
+from cobaya_tools.forecast import Conditional, chi_squared, fitted_rows
 from lensplit.errors import InputError
 
 # Jeffreys (1961): the least |log10| of the odds for each word.
 _JEFFREYS = ((2.0, "decisive"), (1.5, "very strong"), (1.0, "strong"), (0.5, "substantial"))
 _LEAST_EFFECTIVE_DRAWS = 50
-
-
-class Evidence(NamedTuple):
-    """ln Z of a run, with the constant of the Gaussian likelihood that sampling leaves out."""
-
-    log_z: float
-    error: float
-    log_normalisation: float
-
-
-def read_evidence(run: Run) -> Evidence:
-    """Read the result of a nested sampler."""
-    path = Path(f"{run.root}.logZ")
-    if not path.is_file():
-        raise InputError(
-            f"There is no {path}; finish a run with the sampler cobaya_tools.Nautilus."
-        )
-    stored = yaml.safe_load(path.read_text(encoding="utf-8"))
-    if not isinstance(stored, dict) or not {"logZ", "logZstd"} <= stored.keys():
-        raise InputError(f"{path} needs the entries logZ and logZstd; run the sampler again.")
-    return Evidence(
-        *(float(stored.get(key, 0)) for key in ("logZ", "logZstd", "log_normalisation"))
-    )
 
 
 def jeffreys(log10_odds: float) -> str:
@@ -79,10 +57,49 @@ def evidence_ratio(joint: Run, parts: list[Run]) -> dict[str, Any]:
     """Return R, the odds that the parts share their parameters (DES & SPT 2019, Eq. 18)."""
     if len(parts) < 2:
         raise InputError("The evidence ratio needs the joint run, and then a run of each part.")
-    return {"run": joint.label} | _odds([joint], parts)
+    odds = _odds([joint], parts)
+    refuse_other_priors(joint, parts)
+    _refuse_other_data(joint, parts)
+    return {"run": joint.label} | odds
 
 
-def evidence_ratio_from_forecast(law: Conditional, rest: Run) -> dict[str, Any]:
+def refuse_other_priors(joint: Run, parts: Sequence[Run]) -> None:
+    """Demand that each part has the joint run's prior on every parameter that it samples."""
+    for part in parts:
+        differing = [
+            name
+            for name, entry in part.info["params"].items()
+            if "prior" in entry
+            and entry["prior"] != joint.info["params"].get(name, {}).get("prior")
+        ]
+        external = [run.info.get("prior") or {} for run in (joint, part)]
+        if external[0] != external[1] and any(map(external_prior_integral, (joint, part))):
+            differing += external[0] | external[1]
+        if differing:
+            raise InputError(
+                f"{part.root} and the joint run differ in the priors of {differing}; R needs the "
+                "same priors in all three."
+            )
+
+
+def _refuse_other_data(joint: Run, parts: Sequence[Run]) -> None:
+    """Demand that the parts share out the joint run's data: each row, and each other likelihood."""
+    names = " and ".join(str(part.root) for part in parts)
+    if sorted(o for part in parts for o in part.foreign_likelihoods) != joint.foreign_likelihoods:
+        raise InputError(f"{names} must share out the likelihoods of {joint.root}, each once.")
+    ours = [run for run in parts if len(run.foreign_likelihoods) < len(run.info["likelihood"])]
+    if not ours and len(joint.foreign_likelihoods) == len(joint.info["likelihood"]):
+        return
+    with models.stored_model(joint) as model, models.cobaya_errors():
+        uses = np.atleast_1d(sum(fitted_rows(part, model).astype(int) for part in ours))
+    if np.any(uses != 1):
+        raise InputError(
+            f"{names} overlap in {np.sum(uses > 1)} rows of {joint.root}, and leave out "
+            f"{np.sum(uses == 0)}; R needs parts that share out the rows, each once."
+        )
+
+
+def evidence_ratio_from_forecast(law: Conditional, rest: Run, evidence: Evidence) -> dict[str, Any]:
     """Return R with no evidence but that of the second part, as P(D2|D1)/P(D2).
 
     P(D2|D1) is the mean of the conditional density over the posterior of the first part. That
@@ -96,7 +113,6 @@ def evidence_ratio_from_forecast(law: Conditional, rest: Run) -> dict[str, Any]:
             f"Only {effective:.0f} draws count, since {rest.root} moves the posterior too far; "
             "swap the two parts, raise --draws, or find all three evidences."
         )
-    evidence = read_evidence(rest)
     ln_mean = ln_density.max() + math.log(weights.mean())
     constant = -np.log(math.sqrt(2 * math.pi) * np.diag(law.scatter)).sum()
     error = math.hypot(evidence.error, math.sqrt(1 / effective - 1 / len(weights)))

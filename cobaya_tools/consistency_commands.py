@@ -70,13 +70,15 @@ def compare(
             raise click.UsageError("--joint goes with --kind consistency, and two runs.")
         from numpy.random import default_rng
 
+        from cobaya_tools.evidence import read_evidence
         from cobaya_tools.forecast import forecast
 
         chain, rest = load_chain(first, burn_in), load_run(others[0])
-        comparisons.read_evidence(rest)
+        evidence = read_evidence(rest)
         law, whole = forecast(chain, joint, draws, default_rng(0), rest)
+        comparisons.refuse_other_priors(whole, [chain, rest])
         click.echo("\n".join(whole.descriptions))
-        ratio = comparisons.evidence_ratio_from_forecast(law, rest)
+        ratio = comparisons.evidence_ratio_from_forecast(law.as_fitted(), rest, evidence)
         rows = [{"run": f"{chain.label} + {rest.label}", **ratio}]
     elif kind == "volume":
         chains = [load_chain(path, burn_in) for path in (first, *others)]
@@ -129,7 +131,7 @@ def ppd(
     check_outputs(output, json_path, overwrite=overwrite)
     rng = default_rng(seed)
     law, joint = forecast(run, configuration, draws, rng)
-    test = predictive_test(law, rng)
+    test = predictive_test(law.by_likelihood(), rng)
     result = {
         "given": run.label,
         "rows_tested": test.n_rows,
@@ -153,6 +155,7 @@ def goodness(run: Path, fits: int, seed: int, json_path: Path | None, overwrite:
     check_outputs(json_path, overwrite=overwrite)
     from cobaya_tools import models
     from cobaya_tools.chains import Run, load_chain
+    from cobaya_tools.constraints import is_bias
     from cobaya_tools.goodness import goodness_of_fit
 
     chain = None if run.is_file() and run.suffix.lower() in (".yaml", ".yml") else load_chain(run)
@@ -162,6 +165,9 @@ def goodness(run: Path, fits: int, seed: int, json_path: Path | None, overwrite:
         described = chain or Run(run.with_suffix(""), model.info())
         result = goodness_of_fit(model, start, scales, fits, seed)
     result = {"run": described.label, **result}
+    if described.offsets:  # a peak on the edge of a prior would tell the offset, and so do biases
+        hidden = {*described.offsets, "S8", "sigma8", *filter(is_bias, result["best_fit"])}
+        result["best_fit"] |= dict.fromkeys(hidden & result["best_fit"].keys(), "blind")
     summary = {name: value for name, value in result.items() if name != "best_fit"}
     point = [{"parameter": name, "best_fit": value} for name, value in result["best_fit"].items()]
     click.echo("\n".join([*described.descriptions, table(point), "", table([summary])]))

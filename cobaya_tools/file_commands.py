@@ -35,6 +35,6 @@ def info(files: tuple[Path, ...], theta_unit: str | None) -> None:
 @click.argument("chain", type=PREFIX)
 def repair(chain: Path) -> None:
     """Remove what a full disk or a kill left half-written in CHAIN, so that it resumes."""
-    from cobaya_tools.chain_files import repair as mend
+    from cobaya_tools.repair import repair as mend
 
     click.echo("\n".join(mend(chain)) or f"Nothing in {chain} is half-written.")

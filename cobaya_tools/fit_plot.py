@@ -25,7 +25,7 @@ class Fit(NamedTuple):
     prediction: Array
 
     def __str__(self) -> str:
-        chi2 = self.likelihood.chi2_factor * self.likelihood.gaussian.chi2(self.prediction)
+        chi2 = self.likelihood.gaussian.hartlap * self.likelihood.gaussian.chi2(self.prediction)
         return f"{self.likelihood.get_name()}: chi2 = {chi2:.1f} for {len(self.prediction)} rows"
 
 

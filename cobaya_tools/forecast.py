@@ -1,5 +1,6 @@
 """What a chain on one part of the data says about the rest."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,18 +14,21 @@ from lensplit.arrays import Array, Mask
 from lensplit.errors import InputError
 from likelihoods.gaussian import GaussianLikelihood
 
+_MOST_RESIDUALS = 100_000_000  # 800 MB
+
 
 class Conditional(NamedTuple):
     """The Gaussian law of the unseen rows given the fitted ones (DES & SPT 2019, Eq. 23).
 
     Residuals are data less model. Their expected value is S21 S11^-1 (D1 - mu1), and they and it
-    have shape (n_unseen, n_draw). The other two fields are Cholesky factors of covariances.
+    have shape (n_unseen, n_draw). The next two fields are Cholesky factors of covariances.
     """
 
     residuals: Array
     expected: Array
     scatter: Array  # about the expected value
     marginal: Array  # about zero, were nothing given
+    whitened: Array  # the residuals of the given rows, shape (n_given, n_draw)
 
     @classmethod
     def from_joint(cls, residuals: Array, covariance: Array, given: Mask) -> Conditional:
@@ -33,8 +37,31 @@ class Conditional(NamedTuple):
         residuals, covariance = residuals[:, order].T, covariance[np.ix_(order, order)]
         # One factor holds both the regression on the given rows and the scatter about it.
         factor = np.linalg.cholesky(covariance)
-        expected = factor[n:, :n] @ solve_triangular(factor[:n, :n], residuals[:n], lower=True)
-        return cls(residuals[n:], expected, factor[n:, n:], np.linalg.cholesky(covariance[n:, n:]))
+        whitened = solve_triangular(factor[:n, :n], residuals[:n], lower=True)
+        marginal = np.linalg.cholesky(covariance[n:, n:])
+        return cls(residuals[n:], factor[n:, :n] @ whitened, factor[n:, n:], marginal, whitened)
+
+
+class Forecast(NamedTuple):
+    """Data less model at draws from a chain, shape (n_draw, n_row), and the rows that it saw."""
+
+    residuals: Array
+    given: Mask
+    likelihoods: list[GaussianLikelihood]
+
+    def as_fitted(self) -> Conditional:
+        """Return the law of all unseen rows under the likelihoods, as their evidences have it."""
+        blocks = [like.gaussian.covariance / like.chi2_factor for like in self.likelihoods]
+        return Conditional.from_joint(self.residuals, block_diag(*blocks), self.given)
+
+    def by_likelihood(self) -> Iterator[tuple[Conditional, int | None]]:
+        """Yield the law under each covariance that has unseen rows, and its number of mocks."""
+        start = 0
+        for gaussian in (like.gaussian for like in self.likelihoods):
+            rows = slice(start, start := start + len(gaussian.values))
+            if not (given := self.given[rows]).all():
+                law = Conditional.from_joint(self.residuals[:, rows], gaussian.covariance, given)
+                yield law, gaussian.n_mocks
 
 
 def chi_squared(factor: Array, residuals: Array) -> Array:
@@ -48,7 +75,7 @@ def forecast(
     draws: int,
     rng: np.random.Generator,
     rest: Run | None = None,
-) -> tuple[Conditional, Run]:
+) -> tuple[Forecast, Run]:
     """Predict the rows of ``configuration`` that the chain has not seen, at draws from the chain.
 
     Parameters that only those rows depend on are drawn from their priors. ``rest``, if given, must
@@ -56,14 +83,19 @@ def forecast(
     """
     info = {"packages_path": run.info.get("packages_path")}
     info |= models.load_configuration(configuration)
+    models.blind_like(info, run)
     with models.build_model(info) as model, models.cobaya_errors():
         ours, joint = models.our_likelihoods(model), Run(run.root, model.info())
         if run.offsets != joint.offsets:
             raise InputError(f"{run.root} and the configuration differ in `blinding`; match them.")
-        given = _fitted_rows(run, model)
+        given = fitted_rows(run, model)
+        if draws * len(given) > _MOST_RESIDUALS:
+            raise InputError(
+                f"--draws is {draws}; the limit is {_MOST_RESIDUALS // len(given)} here."
+            )
         if given.all():
             raise InputError(f"{run.root} has seen every row; give a configuration that adds some.")
-        if rest is not None and np.any(_fitted_rows(rest, model) == given):
+        if rest is not None and np.any(fitted_rows(rest, model) == given):
             raise InputError(f"{run.root} and {rest.root} must share out the configuration's rows.")
         points = model.prior.sample(draws, ignore_external=True, random_state=rng)
         weights = run.samples.weights
@@ -76,11 +108,10 @@ def forecast(
                 raise InputError(f"The configuration rejects samples of {run.root}; match priors.")
             inputs = model.parameterization.input_params()
             residuals.append(np.concatenate([k.vector.values - k.predict(inputs) for k in ours]))
-        covariance = block_diag(*(like.gaussian.covariance / like.chi2_factor for like in ours))
-    return Conditional.from_joint(np.array(residuals), covariance, given), joint
+    return Forecast(np.array(residuals), given, ours), joint
 
 
-def _fitted_rows(run: Run, joint: Model) -> Mask:
+def fitted_rows(run: Run, joint: Model) -> Mask:
     """Mark the rows that the chain was fitted to, by their labels and values."""
     with models.stored_model(run) as fitted:
         rows = {key for like in models.our_likelihoods(fitted) for key in _keys(like)}

@@ -7,12 +7,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from cobaya.component import ComponentNotFoundError, get_component_class
+from cobaya.component import ComponentNotFoundError
 from cobaya.input import load_info_overrides
 from cobaya.log import LoggedError, NoLogging
 from cobaya.model import Model, get_model
 from cobaya.yaml import InputImportError, InputSyntaxError
 
+from cobaya_theories.cobaya_patches import component_classes
 from cobaya_tools.chains import Chain, Run
 from lensplit.errors import InputError
 from likelihoods.gaussian import GaussianLikelihood
@@ -66,17 +67,20 @@ def our_likelihoods(model: Model) -> list[GaussianLikelihood]:
 def survey_likelihoods(info: Mapping[str, Any]) -> list[str]:
     """Name the likelihoods of a loaded configuration that read a survey's data vector."""
     with cobaya_errors():
-        classes = {
-            name: options.get("external")
-            or get_component_class(
-                name, "likelihood", options.get("python_path"), options.get("class")
-            )
-            for name, given in (info.get("likelihood") or {}).items()
-            if isinstance(options := given or {}, Mapping)
-        }
+        classes = component_classes({"likelihood": info.get("likelihood")})
     return [
-        n for n, c in classes.items() if isinstance(c, type) and issubclass(c, SurveyLikelihood)
+        name
+        for (_, name), cls in classes.items()
+        if isinstance(cls, type) and issubclass(cls, SurveyLikelihood)
     ]
+
+
+def blind_like(info: dict[str, Any], run: Run) -> None:
+    """Give a configuration the hidden numbers of a stored run, if it has the same secret."""
+    identifiers = {run.info["likelihood"][name]["secret_id"] for name in run.blindings}
+    for name in survey_likelihoods(info):
+        if len(identifiers) == 1 and (info["likelihood"][name] or {}).get("blinding"):
+            info["likelihood"][name].setdefault("secret_id", min(identifiers))
 
 
 def choose_likelihood(info: Mapping[str, Any], name: str | None) -> str:

@@ -13,7 +13,7 @@ from cobaya.collection import SampleCollection
 from cobaya.log import LoggedError
 from cobaya.sampler import Sampler
 
-from cobaya_theories.error_report import drop_tracebacks
+import cobaya_theories  # noqa: F401  (it guards resuming)
 from cobaya_tools import evaluation
 from cobaya_tools.chain_files import write_samples
 from lensplit import __version__
@@ -25,6 +25,13 @@ _CHECKPOINT = ".nautilus.hdf5"
 _BATCH = 200  # fixed, so that a seed gives the same run on any number of processes
 _BOUND_BYTES = 300_000  # about what a bound and its network take in a checkpoint
 _NEGLIGIBLE = 1e-6  # the share of the posterior in the lightest samples, which are not written
+_LIMITS: dict[str, tuple[Any, float, float]] = {
+    "n_live": (int, 100, 100_000),
+    "n_eff": (int | float, 0, 10_000_000),
+    "f_live": (int | float, 1e-6, 1),
+    "n_networks": (int, 0, 64),
+    "processes": (int, 1, _BATCH),
+}
 
 
 class Nautilus(Sampler):
@@ -42,11 +49,17 @@ class Nautilus(Sampler):
 
     def initialize(self) -> None:
         """Check the options."""
-        drop_tracebacks()
-        for name, least in (("n_live", 100), ("n_networks", 0), ("processes", 1)):
-            if not isinstance(value := getattr(self, name), int) or value < least:
+        for name, (kind, least, most) in _LIMITS.items():
+            if not (isinstance(value := getattr(self, name), kind) and least <= value <= most):
+                number = "whole number" if kind is int else "number"
                 raise LoggedError(
-                    self.log, "`%s` is %r; give a whole number from %d.", name, value, least
+                    self.log,
+                    "`%s` is %r; give a %s from %s to %s.",
+                    name,
+                    value,
+                    number,
+                    least,
+                    most,
                 )
         if not self.model.prior.d():
             raise LoggedError(self.log, "No parameter is sampled; give one a prior.")

@@ -26,7 +26,7 @@ params_option = click.option(
 seed_option = click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 fits_option = click.option(
     "--fits",
-    type=click.IntRange(10),
+    type=click.IntRange(10, 100_000),
     default=100,
     show_default=True,
     help="Simulated vectors fitted, for the degrees of freedom.",

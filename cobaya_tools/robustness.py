@@ -10,7 +10,7 @@ from cobaya import mpi
 from cobaya.run import run as run_cobaya
 
 from cobaya_tools import models
-from cobaya_tools.chains import Chain
+from cobaya_tools.chains import Chain, load_run
 from lensplit.errors import InputError
 
 type Info = dict[str, Any]
@@ -72,6 +72,9 @@ def run_all(info: Info, others: dict[str, Info]) -> list[Path]:
     """Run the baseline and each variant beside it, resuming what exists; return their prefixes."""
     if not info.get("output"):
         raise InputError("The configuration writes no `output`; name one, such as chains/run.")
+    if Path(f"{info['output']}.updated.yaml").is_file():
+        for other in others.values():
+            models.blind_like(other, load_run(info["output"]))
     runs = [info] + [o | {"output": f"{info['output']}_robustness/{n}"} for n, o in others.items()]
     for other in runs[1:]:  # find every mistake before the first long run
         with models.build_model(other):

@@ -11,9 +11,11 @@ import numpy as np
 from cobaya_tools import models
 from lensplit.errors import InputError
 from lensplit.formats.vector import DataVector
+from likelihoods import TwoPoint
 
 # What stays true of a file when its values are replaced.
-_KEPT = ("aperture_arcmin", "mean_count", "n_quantiles", "n_mocks", "n_patches", "covariance")
+_KEPT = ("aperture_arcmin", "mean_count", "n_quantiles", "area_deg2")
+_ORIGIN_OF_COVARIANCE = ("n_mocks", "n_patches", "covariance")
 
 
 def simulate(
@@ -39,20 +41,30 @@ def simulate(
     if data_file is not None:
         info["likelihood"][name]["data_file"] = str(data_file)
     info["params"] = info.get("params") or {}
+    sampled = {}
     for key, value in (params or {}).items():
         old = info["params"].get(key)
+        if isinstance(old, Mapping) and "prior" in old:
+            sampled[key] = value
+            continue
         dropped = isinstance(old, Mapping) and old.get("drop", False)
         info["params"][key] = {"value": value, "drop": dropped}
     with models.build_model(info) as model, models.cobaya_errors():
         source = model.likelihood[name]
-        point = models.central_point(model)
+        point = models.central_point(model) | sampled
         loglikes, derived = model.loglikes(point, as_dict=True)
         inputs = model.parameterization.input_params()
         if not np.isfinite(loglikes[name]):
             raise InputError(f"The model rejects the point {inputs}; choose a physical one.")
         values = source.predict(inputs)
     truth = {key: float(value) for key, value in (derived | inputs).items() if "chi2" not in key}
-    metadata = {key: source.vector.metadata[key] for key in _KEPT if key in source.vector.metadata}
+    # The matrix that the noise is drawn from is its exact covariance, and no longer an estimate.
+    kept = _KEPT if noise else _KEPT + _ORIGIN_OF_COVARIANCE
+    metadata = {key: value for key, value in source.vector.metadata.items() if key in kept}
+    if isinstance(source, TwoPoint) and source.statistics:  # which must still accept this file
+        uncut = source.load(vars(source) | dict.fromkeys(["cuts", "theta_min", "theta_max"]))
+        if lost := [name for name in uncut.statistics if name not in source.vector.statistics]:
+            metadata["cut_away"] = " ".join(lost)
     metadata |= {"simulated": True, "truth": json.dumps(truth)}
     metadata["settings"] = json.dumps(
         {key: info.get(key) for key in ("theory", "likelihood")}, default=str
@@ -63,7 +75,7 @@ def simulate(
         draw = np.random.default_rng(metadata["seed"]).standard_normal(len(values))
         values = values + np.linalg.cholesky(source.gaussian.covariance) @ draw
         description = "Simulated: the model with Gaussian noise."
-    if kind := metadata.get("covariance"):
+    if kind := source.vector.metadata.get("covariance"):
         description += f" Covariance: {kind}."
     metadata["description"] = description
     return replace(source.vector, values=values, metadata=metadata, extras={})

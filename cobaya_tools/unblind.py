@@ -29,7 +29,7 @@ def open_configuration(run: Chain, output: Path) -> dict[str, Any]:
 
 def unblind(
     run: Chain,
-    secret: Secret,
+    secret_path: Path,
     output: Path,
     *,
     least_p: float | None = None,
@@ -43,8 +43,8 @@ def unblind(
     """
     if not run.blindings:
         raise InputError(f"{run.root} is not blind.")
-    if {run.info["likelihood"][name]["secret_id"] for name in run.blindings} != {secret.identifier}:
-        raise InputError(f"{run.root} was blinded with another secret; give that one.")
+    for name in run.blindings:  # each must be of this secret
+        secret = Secret(secret_path, run.info["likelihood"][name]["secret_id"])
     if output.absolute() == run.root.absolute():
         raise InputError(f"The open run needs a prefix other than {run.root}, which stays blind.")
     data_blind = any(b.get("factors") or b.get("shift") for b in run.blindings.values())
@@ -65,9 +65,11 @@ def unblind(
                 )
             report["p_value"] = p_value
         if not data_blind:
+            info["params"] = model.info()["params"]  # with any derived ones that blinding left out
+            temperature = next(iter((info.get("sampler") or {"": {}}).values())).get("temperature")
             tables = {
                 Path(f"{output}{path.name.removeprefix(run.root.name)}"): _opened(
-                    model, path, offsets
+                    model, path, offsets, temperature
                 )
                 for path in sample_files(run.root)
             }
@@ -92,16 +94,19 @@ def _write_samples(tables: dict[Path, Any], blind: Path, output: Path, overwrite
         path.unlink()
     for path, table in tables.items():
         write_samples(table, path)
-    if (evidence := Path(f"{blind}.logZ")).is_file():  # offsets leave it unchanged
-        write_text(Path(f"{output}.logZ"), evidence.read_text("utf-8"), overwrite=overwrite)
+    for suffix in (".logZ", ".checkpoint"):  # offsets change neither evidence nor convergence
+        if (source := Path(f"{blind}{suffix}")).is_file():
+            write_text(Path(f"{output}{suffix}"), source.read_text("utf-8"), overwrite=True)
 
 
-def _opened(model: Model, source: Path, offsets: dict[str, float]) -> Any:
+def _opened(
+    model: Model, source: Path, offsets: dict[str, float], temperature: float | None
+) -> Any:
     """Take the offsets off, and evaluate every other column again."""
     blind = np.atleast_1d(np.genfromtxt(source, names=True, deletechars=""))
     points = np.transpose([blind[name] - offsets.get(name, 0) for name in model.prior.params])
     points = points.clip(*model.prior.bounds().T)  # the file's rounding can cross an edge
-    collection = SampleCollection(model)
+    collection = SampleCollection(model, temperature=temperature)
     for weight, point in zip(blind["weight"], tqdm(points, source.name, disable=None), strict=True):
         collection.add(point, logpost=model.logposterior(point), weight=weight)
     return collection.data

@@ -19,6 +19,7 @@ from lensplit.formats.vector import DataVector, Nz
 YAML = Path(__file__).parent.parent / "yaml"
 Z = np.arange(0.005, 2.5, 0.01)
 COSMOLOGY = {"omegam": 0.3, "sigma8": 0.8, "omegab": 0.048, "H0": 69.0, "ns": 0.97}
+CALIBRATIONS = {f"{stem}{n}": 0 for stem in ("dz_lens", "dz_src", "m") for n in (1, 2)}
 
 
 def gaussian_nz(mean, width):

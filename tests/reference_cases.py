@@ -46,6 +46,7 @@ def split_case(reference, point, count_model):
             "aperture_arcmin": inputs["theta_T_arcmin"],
             "mean_count": inputs["N_bar"],
             "n_quantiles": 5,
+            "simulated": True,
         },
     )
     params = {
@@ -81,6 +82,7 @@ def two_point_case(shared, reference, point):
         values=np.array(values),
         covariance=np.eye(len(rows)),
         kappa_filter=KappaFilter(ell, beam),
+        metadata={"simulated": True},
     )
     params = {}
     for name, value in point["params"].items():

@@ -4,11 +4,13 @@ import stat
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 from builders import (
+    CALIBRATIONS,
     COSMOLOGY,
     YAML,
     configuration,
@@ -26,6 +28,7 @@ from cobaya.yaml import yaml_dump
 
 from cobaya_tools import plots
 from cobaya_tools.chains import load_chain
+from cobaya_tools.constraints import constraints_table, is_bias
 from cobaya_tools.models import central_point, load_configuration
 from cobaya_tools.simulate import simulate
 from lensplit.blinding import Secret
@@ -69,8 +72,19 @@ def test_hidden_numbers_fill_their_ranges_and_never_change():
     draws = np.array([[secret.offset(str(i), 1), secret.factor(str(i))] for i in range(3000)])
     np.testing.assert_allclose([draws.min(0), draws.max(0)], [[-2, 0.8], [2, 1.2]], atol=0.01)
     np.testing.assert_allclose(draws.std(0), np.array([4, 0.4]) / 12**0.5, rtol=0.03)
-    assert secret.identifier == "id-7eb224158e158303"
-    assert secret.offset("omegam", 1) == -0.9156642645160673
+    assert (secret.identifier, secret.offset("omegam", 1)) == (
+        "id2-7eb224158e158303",
+        -0.5617493446931832,
+    )
+    older = Secret(Path("blinding.secret"), "id-7eb224158e158303")
+    assert older.offset("omegam", 1) == -0.9156642645160673
+
+
+def test_the_numbers_of_two_sigmas_are_unrelated():
+    secret = Secret(Path("blinding.secret"))
+    for draw in (secret.offset, secret.shift):
+        pairs = [[draw(str(i), 0.05), draw(str(i), 0.1)] for i in range(2000)]
+        assert abs(np.corrcoef(np.transpose(pairs))[0, 1]) < 0.07
 
 
 @pytest.mark.parametrize(
@@ -107,6 +121,7 @@ def test_derived_parameters_follow_from_shifted_values_alone(name, sigmas):
     ours, expected = (
         m.logposterior(point, as_dict=True)["derived"] for m in (blind_model, open_model)
     )
+    expected = {name: value for name, value in expected.items() if "chi2" not in name}
     assert ours == pytest.approx(expected, rel=1e-6, abs=0)
 
 
@@ -155,10 +170,11 @@ def test_no_output_holds_a_true_value(offsets, flag):
 
 def test_unpublished_data_needs_a_decision(tmp_path):
     vector = replace(VECTOR, metadata={"unpublished": True})
+    stated = partial(configuration, vector, tmp_path, COSMOLOGY | CALIBRATIONS, theta_min=0)
     with pytest.raises(LoggedError, match="unpublished data"):
-        get_model(configuration(vector, tmp_path))
-    assert get_model(configuration(vector, tmp_path, blinding=False))
-    assert get_model(blinded(configuration(vector, tmp_path), factors=["xip"]))
+        get_model(stated())
+    assert get_model(stated(blinding=False))
+    assert get_model(blinded(stated(), factors=["xip"]))
 
 
 def test_factors_scale_the_chosen_statistics(tmp_path):
@@ -236,10 +252,8 @@ def test_unblinding_offsets(offsets, monkeypatch):
     assert json.loads(Path("u.json").read_text())["offset of omegam"] == offsets["omegam"]
     assert all(path.read_bytes() == content for path, content in before.items())
     blind, opened = (load_chain(f"chains/sdss_b{suffix}", 0) for suffix in ("", "_unblinded"))
-    assert (blind.label, opened.label) == (
-        "sdss_b (simulated data, blind)",
-        "sdss_b_unblinded (simulated data)",
-    )
+    assert blind.label.startswith("sdss_b (simulated data, blind, NOT CONVERGED")
+    assert opened.label.startswith("sdss_b_unblinded (simulated data, NOT CONVERGED")
     true = {name: blind.samples[name] - offset for name, offset in offsets.items()}
     np.testing.assert_allclose(opened.samples["omegam"], true["omegam"], atol=1e-8)
     np.testing.assert_allclose(opened.samples["S8"], true["sigma8"] * (true["omegam"] / 0.3) ** 0.5)
@@ -255,7 +269,7 @@ def test_unblinding_offsets(offsets, monkeypatch):
 
     Path("other.secret").replace("blinding.secret")
     for source in (info, "chains/sdss_b.updated.yaml"):
-        with pytest.raises(LoggedError, match=r"not compatible|not the secret"):
+        with pytest.raises(LoggedError, match="another secret"):
             run(source, resume=True)
 
 
@@ -282,3 +296,64 @@ def test_unblinding_data_gives_a_configuration_and_a_bad_fit_stays_blind(tmp_pat
     assert "stays blind" in result.output
     assert "offset" not in result.output
     assert not list(Path().glob("bad_unblinded*"))
+
+
+def des_and_sdss(des, sdss):
+    info, other = blinded(shipped("des_b"), **des), shipped("sdss_b")
+    options = next(iter(other["likelihood"].values())) | {"prefix": "sdss_"}
+    options["blinding"] = sdss and {"secret": "blinding.secret", **sdss}
+    info["likelihood"]["sdss"] = options | {"class": "likelihoods.DensitySplit"}
+    return info
+
+
+def test_a_shift_must_move_every_likelihood_of_the_cosmology_alike():
+    shift = {"shift": SIGMAS}
+    assert get_model(des_and_sdss(shift, shift))
+    Path("other.secret").write_text("f" * 64)
+    for other in (None, {"shift": {"omegam": 0.05}}, shift | {"secret": "other.secret"}):
+        with pytest.raises(LoggedError, match="sdss is not moved"):
+            get_model(des_and_sdss(shift, other))
+    info = blinded(shipped("sdss_b"), **shift)
+    assert get_model(info | {"likelihood": info["likelihood"] | {"h": "lambda H0: -H0"}})
+    with pytest.raises(LoggedError, match="bao is not moved"):
+        get_model(info | {"likelihood": info["likelihood"] | {"bao": "lambda omegam: -omegam"}})
+
+
+def test_post_may_derive_from_a_blind_chain_and_not_reweight_it():
+    short_run(parameters=SIGMAS)
+
+    def post(suffix, **changes):
+        run({"output": "chains/sdss_b", "post": {"suffix": suffix, **changes}})
+
+    post("more", add={"params": {"twice": {"derived": "lambda m1: 2 * m1"}}})
+    assert "blind, post-processed" in load_chain("chains/sdss_b.post.more").label
+    for add in (
+        {"prior": {"low": "lambda omegam: -omegam"}},
+        {"likelihood": {"bao": "lambda omegam: -omegam"}},
+        {"params": {"omegam": {"prior": {"min": 0.2, "max": 0.5}}}},
+    ):
+        with pytest.raises(LoggedError, match="blind chain"):
+            post("refused", add=add)
+
+
+def test_a_table_withholds_what_would_tell_an_offset():
+    def table(name, prior, sigma=0.07):
+        info = blinded(shipped("sdss_b"), parameters={"sigma8": sigma})
+        info["params"] = {"omegam": 0.286, "b": 1.54, "m1": info["params"]["m1"]}
+        info["params"]["sigma8"] = {"prior": prior, "ref": 0.7, "proposal": 0.01}
+        sampler = {"mcmc": {"max_samples": 500, "seed": 1, "max_tries": 5000}}
+        run(info | {"sampler": sampler, "output": name})
+        lines = constraints_table([load_chain(name)], ["sigma8", "S8", "m1"]).splitlines()
+        return [line.count("blind") for line in lines[-3:]]
+
+    assert table("wide", {"min": 0.2, "max": 1.6}) == [0, 0, 0]
+    assert table("edge", {"min": 0.2, "max": 0.82}) == [4, 4, 0]
+    assert table("narrow", {"dist": "norm", "loc": 0.8, "scale": 0.003}, 0.06) == [4, 4, 0]
+    assert "differ in their `blinding`" in lensplit("plot", "wide", "narrow").output
+    assert list(filter(is_bias, ["b", "b2", "sdss_b", "omegab", "b_src1"])) == ["b", "b2", "sdss_b"]
+
+
+def test_goodness_of_a_blind_run_gives_no_cosmology_or_bias():
+    lensplit("goodness", YAML / "des_br_blind.yaml", "--fits", 10, "--json", "g.json")
+    point = json.loads(Path("g.json").read_text())["best_fit"]
+    assert [name for name in point if point[name] == "blind"] == ["omegam", "sigma8", "b", "S8"]

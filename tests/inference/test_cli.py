@@ -11,9 +11,10 @@ from cobaya.run import run
 from cobaya.yaml import yaml_load_file
 
 from cobaya_tools.chains import load_chain
-from cobaya_tools.models import load_configuration
+from cobaya_tools.models import central_point, load_configuration
 from cobaya_tools.simulate import simulate
 from lensplit.formats.reader import read_vector
+from lensplit.formats.sacc_file import write_sacc
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +45,7 @@ def test_noise_is_seeded_and_has_the_covariance():
     first, again, fresh = (simulate(YAML / "des_b.yaml", noise=True, seed=s) for s in (7, 7, None))
     np.testing.assert_array_equal(first.values, again.values)
     assert not np.array_equal(first.values, fresh.values)
+    assert (clean.metadata["n_mocks"], first.metadata.get("n_mocks")) == (960, None)
     noise = (first.values - clean.values)[:-4]
     assert noise @ np.linalg.solve(clean.covariance[:-4, :-4], noise) == pytest.approx(204, abs=60)
 
@@ -65,7 +67,7 @@ def test_mistaken_parameters(tmp_path, arguments, message):
 
 def test_plot_prints_constraints_and_keeps_existing_figures(chain):
     result = lensplit("plot", f"{chain}.1.txt")
-    assert "sdss_b (simulated data)" in result.output
+    assert "sdss_b (simulated data, NOT CONVERGED" in result.output
     s8 = next(line.split() for line in result.output.splitlines() if line.split()[0] == "S8")
     table = np.genfromtxt(f"{chain}.1.txt", names=True)[180:]
     assert float(s8[1]) == pytest.approx(np.average(table["S8"], weights=table["weight"]), abs=1e-3)
@@ -102,4 +104,21 @@ def test_the_other_kinds_of_plot(chain, tmp_path):
     assert "chi2 = 0.0 for 72 rows" in fit.output  # the bundled vector has no noise
     assert (tmp_path / "fit.pdf").read_bytes().startswith(b"%PDF")
     lensplit("plot", chain, "--kind", "plane", "-o", tmp_path / "plane.svg")
-    assert "sdss_b (simulated data)" in (tmp_path / "plane.svg").read_text()
+    assert "sdss_b (simulated data" in (tmp_path / "plane.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"statistics": ["xip", "xim"]},
+        {"statistics": ["wtheta", "xim"], "theta_max": 30},
+        {"statistics": ["gammat"], "source_bins": [3]},
+    ],
+)
+def test_a_configuration_fits_the_file_that_it_simulates(tmp_path, options):
+    info = shipped("des_5x2pt")
+    info["likelihood"]["likelihoods.TwoPoint"] |= options
+    write_sacc(simulate(info), tmp_path / "sim.fits")
+    info["likelihood"]["likelihoods.TwoPoint"]["data_file"] = str(tmp_path / "sim.fits")
+    model = get_model(info)
+    assert model.loglike(central_point(model))[0] == pytest.approx(0, abs=1e-6)

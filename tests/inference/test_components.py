@@ -36,7 +36,7 @@ NUISANCES = free(
 def split_vector(**metadata):
     vector = load("des_density_split.fits")
     kept = {key: vector.metadata[key] for key in ("aperture_arcmin", "mean_count", "n_quantiles")}
-    return replace(vector, metadata=kept | metadata, extras={})
+    return replace(vector, metadata=kept | {"simulated": True} | metadata, extras={})
 
 
 def recomputed(model, name):
@@ -168,7 +168,10 @@ def test_likelihoods_coexist_through_their_prefixes(tmp_path):
     joint = {"theory": {}, "likelihood": {}, "params": {}}
     for number, info in enumerate(infos):
         ((kind, options),) = info["likelihood"].items()
-        joint["likelihood"][f"survey{number}"] = options | {"class": kind}
+        joint["likelihood"][f"survey{number}"] = options | {
+            "class": kind,
+            "independent_of": list(joint["likelihood"]),
+        }
         joint["theory"] |= info["theory"]
         joint["params"] |= info["params"]
     *apart, together = (m.loglikes(central_point(m))[0] for m in map(get_model, [*infos, joint]))

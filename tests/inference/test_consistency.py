@@ -21,7 +21,6 @@ from scipy import stats
 
 from cobaya_tools.best_fit import best_fit
 from cobaya_tools.forecast import Conditional
-from cobaya_tools.goodness import degrees_of_freedom
 from cobaya_tools.models import load_configuration, start_from_priors
 from cobaya_tools.predictive import predictive_test
 from cobaya_tools.robustness import variants
@@ -55,7 +54,13 @@ def test_the_predictive_p_value_against_a_linear_gaussian_closed_form():
     theta = rng.normal(data[1], 1, 200_000)
     covariance = np.array([[1, rho], [rho, 1]])
     test = predictive_test(
-        Conditional.from_joint(data - theta[:, None], covariance, np.array([False, True])), rng
+        [
+            (
+                Conditional.from_joint(data - theta[:, None], covariance, np.array([False, True])),
+                None,
+            )
+        ],
+        rng,
     )
     x, weights = np.polynomial.hermite_e.hermegauss(150)
     observed = abs(data[0] - data[1] - x)
@@ -71,7 +76,9 @@ def test_the_predictive_p_value_is_uniform_when_the_model_is_right():
     mixing = rng.normal(size=(20, 40)) * np.equal.outer(given, np.arange(40) < 20)
     data = rng.normal(size=(200, 40)) @ mixing.T
     tests = [
-        predictive_test(Conditional.from_joint(np.tile(d, (300, 1)), mixing @ mixing.T, given), rng)
+        predictive_test(
+            [(Conditional.from_joint(np.tile(d, (300, 1)), mixing @ mixing.T, given), None)], rng
+        )
         for d in data
     ]
     assert stats.kstest([test.p_value for test in tests], "uniform").pvalue > 0.01
@@ -163,13 +170,8 @@ def test_goodness_counts_the_constrained_parameters(noisy, tmp_path):
     result = result_of("goodness", "run.yaml", "--fits", 300)
     assert result["degrees_of_freedom"] == pytest.approx(6 - 2, abs=3 * result["error"])
     assert result["error"] < 0.2
-    assert result["p_value"] == pytest.approx(stats.chi2.sf(result["chi2"], 4), abs=0.08)
-
-
-def test_degrees_of_freedom_of_a_known_law():
-    order, error = degrees_of_freedom(np.random.default_rng(1).chisquare(37.5, 4000))
-    assert order == pytest.approx(37.5, abs=3 * error)
-    assert error == pytest.approx(np.sqrt(2 * 37.5 / 4000), rel=0.03)
+    assert result["p_value"] == pytest.approx(stats.chi2.sf(result["chi2"], 4), abs=0.04)
+    assert result["best_fit"]["S8"] == pytest.approx(0.8)
 
 
 def test_the_default_variants_are_the_papers():
