@@ -110,14 +110,17 @@ def larger_models(mocks: int) -> None:
 def p_values(names: tuple[str, ...]) -> None:
     """Test the fit of density-split configurations to each mock that their covariance lacks."""
     found: dict[str, list[float]] = {"goodness": [], "with Dodelson-Schneider": []}
+    rng = np.random.default_rng(0)
     for name in names:
         with models.build_model(load_configuration(YAML / f"{name}.yaml")) as model:
             (like,) = models.our_likelihoods(model)
             bundled, data = load(like.data_file), like.vector
             index = [bundled.rows.index(row) for row in data.rows]
-            for values in bundled.extras["mocks_kept_back"]:
-                like.vector = replace(data, values=values[index])
-                like.replace_values(values[index])
+            for mock in bundled.extras["mocks_kept_back"]:
+                # The likelihood gives the counts an error, `count_floor`, that the mocks lack.
+                values = mock[index] + rng.normal(0, np.sqrt(like.extra_variance()))
+                like.vector = replace(data, values=values)
+                like.replace_values(values)
                 fit = goodness_of_fit(model, *models.start_from_priors(model), fits=10, seed=0)
                 found["goodness"].append(fit["p_value"])
                 widened = fit["chi2"] * like.chi2_factor / like.gaussian.hartlap
