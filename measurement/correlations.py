@@ -1,9 +1,9 @@
 """Two-point estimators on pair sums, with delete-one jackknife samples.
 
-Each takes sums of shape (N_SUMS, 1 + n_patches, n_bin), as ``pair_sums`` gives them. A sample
-leaves out every object of a patch, random points included.
+Each takes sums of shape (N_SUMS, 1 + n_patches, n_bin), as ``pair_sums`` gives them.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -35,11 +35,13 @@ def around(of_lenses: Array, of_randoms: Array) -> Correlation:
     return signal._replace(signals=signal.signals - mean(of_randoms).signals)
 
 
-def clustering(dd: Array, dr: Array, rr: Array, *, ratio: Array) -> Correlation:
+def clustering(dd: Array, dr: Array, rr: Array, *, totals: Sequence[Array]) -> Correlation:
     """Return w = (DD - 2 DR + RR)/RR (Landy & Szalay 1993), with weighted pairs.
 
-    ``ratio`` is the weight of the randoms over that of the lenses, in each sample.
+    ``totals`` holds ``all_pairs`` of each of the three.
     """
-    excess = dd[-2] * ratio[:, None] ** 2 - dr[-2] * ratio[:, None]
-    w = excess / np.where(rr[-1] > _EMPTY, rr[-2], np.nan) + 1
+    data, mixed, random = (
+        sums[-2] / total[:, None] for sums, total in zip((dd, dr, rr), totals, strict=True)
+    )
+    w = (data - 2 * mixed) / np.where(rr[-1] > _EMPTY, random, np.nan) + 1
     return Correlation(w[None], dd[-2, 0], dd[-1, 0])

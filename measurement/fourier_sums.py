@@ -19,6 +19,7 @@ from lensplit.arrays import Array, Indices, Mask
 from lensplit.units import ARCMIN
 from measurement.checkpoints import Checkpoints
 from measurement.fourier_grid import BLUR_CELLS, PASSBAND, Grid, grid_of
+from measurement.jackknife import cross_share
 from measurement.parallel import Team
 from measurement.patches import N_SUMS, Pair, Patched, neighbours, patch_radii, samples_in
 from measurement.plane import polar_positions, polar_shears, recentred, shear_turn
@@ -196,7 +197,7 @@ def fourier_sums(
     team: Team,
     checkpoints: Checkpoints,
 ) -> Array:
-    """Return the sums that each patch takes part in, and their total, like ``tree_sums``."""
+    """Return the sums that leave with each patch, and their total, like ``tree_sums``."""
     samples, steps = samples_in(pairs), levels(edges_arcmin, bin_slop)
     fields, reach = Fields(samples), 2 * math.atan(max(level.reach for level in steps))
     near = neighbours(samples, centres, reach)
@@ -216,6 +217,6 @@ def fourier_sums(
     total = np.zeros((len(centres) + 1, len(pairs), N_SUMS, len(edges_arcmin) - 1))
     filled = np.flatnonzero(np.isfinite(radii)).tolist()
     for patch, (inside, across) in team.map(task, filled, "Wide pairs"):
-        total[patch] = inside + 2 * across
+        total[patch] = inside + 2 * cross_share(len(centres)) * across
         total[-1] += inside + across
     return team.add_up(total)

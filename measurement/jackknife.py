@@ -51,6 +51,15 @@ def leave_one_out(removed: Array, total: Array | None = None) -> Array:
     return np.concatenate([np.asarray(total)[None], total - removed])
 
 
+def cross_share(n_patches: int) -> float:
+    """Return how much of a pair across two patches leaves with either of them.
+
+    Mohammad & Percival (2022, arXiv:2109.07071), Eq. 27, which is TreeCorr's "match". Such a pair
+    is in two samples, so removing all of it would count its noise twice.
+    """
+    return n_patches / (2 + 2**0.5 * (n_patches - 1))
+
+
 def jackknife_covariance(samples: Array) -> Array:
     """Return the covariance (k, k) from samples of shape (1 + n_patches, k)."""
     residuals = samples[1:] - samples[1:].mean(axis=0)

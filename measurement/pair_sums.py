@@ -43,7 +43,7 @@ class Correlator:
     def sums(self, pairs: Sequence[Pair]) -> dict[Pair, Array]:
         """Return each pair's jackknife samples, shape (N_SUMS, 1 + n_patches, n_bin).
 
-        A sample leaves out every pair that has an object in its patch.
+        A sample leaves out the pairs within its patch, and the ``cross_share`` of those across.
         """
         pairs = list(dict.fromkeys(pairs))
         # Between two lattices of pixels some bins are empty, which a Fourier sum would blur.

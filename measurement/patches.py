@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lensplit.arrays import Array, Indices
-from measurement.jackknife import assign_patches, leave_one_out, members
+from measurement.jackknife import assign_patches, cross_share, leave_one_out, members
 from measurement.samples import Points, Scalars, Sources
 from measurement.sphere import unit_vectors
 
@@ -25,9 +25,7 @@ class Patched:
         self.members = members(
             assign_patches(centres, points.ra, points.dec, threads), len(centres)
         )
-        self.totals = leave_one_out(
-            np.array([points.weight[m].sum(dtype=float) for m in self.members])
-        )
+        self.weights = np.array([points.weight[m].sum(dtype=float) for m in self.members])
         cosines = [
             (unit_vectors(points.ra[m], points.dec[m]) @ centre).min() if len(m) else np.nan
             for m, centre in zip(self.members, centres, strict=True)
@@ -36,6 +34,14 @@ class Patched:
 
 
 type Pair = tuple[Patched, Patched]
+
+
+def all_pairs(first: Patched, second: Patched) -> Array:
+    """Return the samples of the weight of all pairs, at any angle, shape (1 + n_patches,)."""
+    a, b = first.weights, second.weights
+    across = a * (b.sum() - b) + b * (a.sum() - a)
+    samples = leave_one_out(a * b + cross_share(len(a)) * across, a.sum() * b.sum())
+    return samples / (1 + (first is second))
 
 
 def samples_in(pairs: Sequence[Pair]) -> list[Patched]:

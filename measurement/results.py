@@ -70,8 +70,8 @@ def measured_vector(
     """Build a vector from rows in the standard order and their jackknife samples."""
     if len(bad := np.flatnonzero(~np.isfinite(samples).all(axis=0))):
         raise InputError(
-            f"The bin {rows[int(bad[0])]} has no pairs, or pairs in one patch only; use wider bins or "
-            "a narrower range under `angles`."
+            f"The bin {rows[int(bad[0])]} has no pairs, or pairs in one patch only; use wider "
+            "bins or a narrower range under `angles`."
         )
     covariance = jackknife_covariance(samples)
     vector = DataVector(

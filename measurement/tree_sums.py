@@ -10,6 +10,7 @@ import treecorr
 from lensplit.arrays import Array
 from lensplit.units import ARCMIN
 from measurement.checkpoints import Checkpoints
+from measurement.jackknife import cross_share
 from measurement.parallel import Team
 from measurement.patches import N_SUMS, Pair, neighbours, patch_radii, samples_in
 from measurement.samples import Points, Scalars, Sources
@@ -49,7 +50,7 @@ def tree_sums(
     team: Team,
     checkpoints: Checkpoints,
 ) -> Array:
-    """Return the sums that each patch takes part in, and then their total.
+    """Return the sums that leave with each patch, and then their total.
 
     The shape is (n_patches + 1, n_pair, N_SUMS, n_bin). ``slops`` are those of bin and angle.
     """
@@ -115,5 +116,6 @@ def tree_sums(
         partners = [j for j in near[i].tolist() if rank[j] >= rank[i]]
         found = checkpoints.recall(f"tree_{i}", partial(around, i, partners))
         for j, sums in zip(partners, found, strict=True):
-            total[list({i, j, -1})] += sums
+            total[list({i, j})] += sums if i == j else cross_share(len(centres)) * sums
+            total[-1] += sums
     return team.add_up(total)

@@ -31,7 +31,7 @@ from measurement.jackknife import null_test, patch_centres
 from measurement.kappa import Discs, pixels_within, read_clusters, read_kappa
 from measurement.pair_sums import Correlator
 from measurement.parallel import SERIAL, Team
-from measurement.patches import Pair, Patched
+from measurement.patches import Pair, Patched, all_pairs
 from measurement.results import angular_rows, measured_vector, read_all_sources
 from measurement.samples import Points, Scalars
 from measurement.selection import read_bins
@@ -132,8 +132,8 @@ def _jobs(
             yield _Job(around, [(p, source) for p in lens], ("gammat",), (i, j), (None, null))
     for i, lens in numbered_lenses:
         if "wtheta" in wanted:
-            estimator = partial(clustering, ratio=lens[1].totals / lens[0].totals)
             pairs = list(combinations_with_replacement(lens, 2))
+            estimator = partial(clustering, totals=[all_pairs(*pair) for pair in pairs])
             yield _Job(estimator, pairs, ("wtheta",), (i, i))
         if kappa and "galaxy_cmbkappa" in wanted:
             yield _Job(around, [(p, kappa) for p in lens], ("galaxy_cmbkappa",), (i, 1))

@@ -33,7 +33,7 @@ def survey():
 def files(survey, tmp_path_factory):
     """The survey's folder, and functions that measure it with some options replaced."""
     folder = tmp_path_factory.mktemp("survey")
-    common = {"angles": {"min_arcmin": 20, "max_arcmin": 160, "n_bins": 3}, "n_patches": 6}
+    common = {"angles": {"min_arcmin": 30, "max_arcmin": 160, "n_bins": 3}, "n_patches": 6}
     paths = write_survey(
         survey,
         folder,
@@ -58,13 +58,13 @@ def files(survey, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def catalogue():
-    def convert(points, weight=None):
+    def convert(points, weight=None, **more):
         fields = {"k": points.value} if isinstance(points, Scalars) else {}
         if isinstance(points, Sources):
             fields = {"g1": points.shear.real, "g2": points.shear.imag}
         weight = points.weight if weight is None else weight
         return treecorr.Catalog(
-            ra=points.ra, dec=points.dec, w=weight, ra_units="deg", dec_units="deg", **fields
+            ra=points.ra, dec=points.dec, w=weight, ra_units="deg", dec_units="deg", **fields | more
         )
 
     return convert

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from measurement.correlations import clustering, mean
-from measurement.jackknife import jackknife_covariance, patch_centres
+from measurement.jackknife import cross_share, jackknife_covariance, patch_centres
 from measurement.pair_sums import Correlator
+from measurement.patches import all_pairs
 from measurement.samples import Points, Scalars, Sources
 
 EDGES = np.geomspace(15, 150, 8)
@@ -39,7 +40,7 @@ def test_every_kind_of_pair_and_its_jackknife_match_exact_sums(scatter, centre):
     counts = list(combinations_with_replacement((lens, random), 2))
 
     def signals(sums):
-        w = clustering(*(sums[pair] for pair in counts), ratio=random.totals / lens.totals)
+        w = clustering(*(sums[pair] for pair in counts), totals=[all_pairs(*p) for p in counts])
         return np.hstack(
             [s for c in (*(mean(sums[p]) for p in means), w) for s in c.signals if s.any()]
         )
@@ -74,7 +75,10 @@ def test_strips_along_the_borders_hold_every_close_pair(scatter, separations):
     apart = separations(*(sample.columns[:2] for sample in samples))
     assert sums[-1, 0].tolist() == np.histogram(apart, edges)[0].tolist()
     rest = np.delete(np.delete(apart, pair[0].members[0], 0), pair[1].members[0], 1)
-    assert sums[-1, 1].tolist() == np.histogram(rest, edges)[0].tolist()
+    own = apart[np.ix_(pair[0].members[0], pair[1].members[0])]
+    everything, outside, inside = (np.histogram(a, edges)[0] for a in (apart, rest, own))
+    across = everything - outside - inside
+    assert sums[-1, 1] == pytest.approx(outside + (1 - cross_share(5)) * across)
 
 
 def test_the_method_follows_the_density_and_the_slop(scatter):

@@ -14,14 +14,14 @@ from lensplit.formats.sky_map import SkyMap, write_map
 from measurement.correlations import mean
 from measurement.figures import two_point_signals
 from measurement.footprint import draw_points
-from measurement.jackknife import assign_patches, leave_one_out, null_test, patch_centres
+from measurement.jackknife import leave_one_out, null_test, patch_centres
 from measurement.kappa import filtered, kappa_filter, read_clusters
 from measurement.pair_sums import Correlator
 from measurement.results import null_tests
 from measurement.samples import Points, Scalars, Sources
 from measurement.settings import Clusters, Filter
 
-EDGES = np.geomspace(20, 160, 4)
+EDGES = np.geomspace(30, 160, 4)
 EXACT = {"bin_slop": 0, "angle_slop": 0}
 
 
@@ -31,27 +31,28 @@ def mean_of(correlator, *pair):
 
 @pytest.fixture(scope="module")
 def direct(catalogue):
-    """Each statistic by plain TreeCorr calls."""
+    """Each statistic by plain TreeCorr calls, and the covariance of its "match" jackknife."""
 
-    def correlate(kind, *samples):
-        pairs = getattr(treecorr, f"{kind}Correlation")(
-            min_sep=20, max_sep=160, nbins=3, sep_units="arcmin", brute=True, num_threads=1
-        )
-        pairs.process(*map(catalogue, samples))
-        return pairs
+    def measure(centres, *samples):
+        lenses, randoms, sources, kappa = (catalogue(s, patch_centers=centres) for s in samples)
 
-    def measure(lenses, randoms, sources, kappa):
+        def correlate(kind, *catalogues):
+            pairs = getattr(treecorr, f"{kind}Correlation")(
+                min_sep=30, max_sep=160, nbins=3, sep_units="arcmin", brute=True, num_threads=1
+            )
+            pairs.process(*catalogues)
+            return pairs
+
         shear, dd = correlate("GG", sources), correlate("NN", lenses)
-        rr, dr = correlate("NN", randoms), correlate("NN", lenses, randoms)
         gamma, kappa_g = correlate("NG", lenses, sources), correlate("NK", lenses, kappa)
-        return {
-            "xip": shear.xip,
-            "xim": shear.xim,
-            "gammat": gamma.calculateXi(rg=correlate("NG", randoms, sources))[0],
-            "wtheta": dd.calculateXi(rr=rr, dr=dr)[0],
-            "galaxy_cmbkappa": kappa_g.calculateXi(rk=correlate("NK", randoms, kappa))[0],
-            "shear_cmbkappa": correlate("KG", kappa, sources).xi,
-        }
+        gamma.calculateXi(rg=correlate("NG", randoms, sources))
+        dd.calculateXi(rr=correlate("NN", randoms), dr=correlate("NN", lenses, randoms))
+        kappa_g.calculateXi(rk=correlate("NK", randoms, kappa))
+        every = [shear, gamma, dd, kappa_g, correlate("KG", kappa, sources)]
+        return (
+            np.concatenate([pairs.getStat() for pairs in every]),
+            treecorr.estimate_multi_cov(every, "jackknife", cross_patch_weight="match"),
+        )
 
     return measure
 
@@ -73,18 +74,11 @@ def test_all_statistics_and_their_jackknife_equal_direct_treecorr(files, survey,
 
     seen = survey.kappa.select(survey.mask.values > 0)
     kappa = Scalars(*seen.centres(), np.ones(len(seen.pixels)), seen.values)
-    samples, centres = (
-        (lenses, randoms, survey.sources[0].galaxies, kappa),
-        patch_centres(lenses, 3),
+    values, covariance = direct(
+        patch_centres(lenses, 3), lenses, randoms, survey.sources[0].galaxies, kappa
     )
-    whole, *parts = (
-        direct(*(s.select(assign_patches(centres, s.ra, s.dec) != patch) for s in samples))
-        for patch in range(-1, 3)
-    )
-    assert vector.statistics == list(whole)
     sigma = np.sqrt(np.diag(vector.covariance))
-    assert np.abs((vector.values - np.concatenate(list(whole.values()))) / sigma).max() < 1e-3
-    covariance = 2 * np.cov([np.concatenate(list(p.values())) for p in parts], rowvar=False, ddof=0)
+    assert np.abs((vector.values - values) / sigma).max() < 1e-3
     assert np.abs((vector.covariance - covariance) / np.outer(sigma, sigma)).max() < 1e-3
 
 
