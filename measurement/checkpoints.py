@@ -22,11 +22,6 @@ class Checkpoints:
 
     folder: Path | None = None
 
-    @classmethod
-    def beside(cls, output: Path) -> Self:
-        """Return those of the run that writes ``output``."""
-        return cls(output.with_name(f"{output.stem}_unfinished"))
-
     def given(self, inputs: Iterable[Any]) -> Self:
         """Return those that were computed from exactly these arrays and numbers."""
         if self.folder is None:

@@ -16,6 +16,7 @@ from lensplit.formats.atomic import check_outputs
 
 if TYPE_CHECKING:
     from lensplit.formats.vector import DataVector
+    from measurement.checkpoints import Checkpoints
     from measurement.parallel import Team
 
 
@@ -28,7 +29,9 @@ def main() -> None:
 def _measurement(function: Callable[..., None]) -> click.Command:
     for decorator in (
         quiet_option,
-        click.option("--threads", type=click.IntRange(1), help="Per process. [default: all cores]"),
+        click.option(
+            "--threads", type=click.IntRange(1, 1024), help="Per process. [default: all cores]"
+        ),
         overwrite_option,
         click.argument("config", type=FILE),
     ):
@@ -46,6 +49,19 @@ def _team(threads: int | None, quiet: bool) -> Iterator[Team]:
     logging.getLogger("lensplit.measurement").setLevel("INFO" if team.progress else "WARNING")
     with team.failing_together(), threadpool_limits(team.threads, "blas"):
         yield team
+
+
+@contextmanager
+def _checkpoints(output: Path, team: Team) -> Iterator[Checkpoints]:
+    """Yield those of the run that writes ``output``, and discard them once it has."""
+    from measurement.checkpoints import Checkpoints
+    from measurement.locks import held
+
+    folder = output.with_name(f"{output.stem}_unfinished")
+    with held(folder, team):
+        yield (checkpoints := Checkpoints(folder))
+        if team.leads:
+            checkpoints.discard()
 
 
 def _figure_paths(output: Path, kinds: Sequence[str]) -> list[Path]:
@@ -88,21 +104,19 @@ def density_split(config: Path, overwrite: bool, threads: int | None, quiet: boo
         kinds = ["quantiles", "signals"][: 1 + bool(settings.sources)] if settings.figures else []
         _check_outputs(settings.outputs, kinds, overwrite)
 
-        from measurement.checkpoints import Checkpoints
         from measurement.density_split import measure_density_split
         from measurement.figures import split_quantiles, split_signals
 
-        checkpoints = Checkpoints.beside(settings.output)
-        results = measure_density_split(settings, team, checkpoints)
-        if not team.leads:
-            return
-        for result, output in zip(results, settings.outputs, strict=True):
-            drawings = {
-                "quantiles": partial(split_quantiles, result),
-                "signals": partial(split_signals, result.vector),
-            }
-            _write(result.vector, output, {kind: drawings[kind] for kind in kinds}, overwrite)
-        checkpoints.discard()
+        with _checkpoints(settings.output, team) as checkpoints:
+            results = measure_density_split(settings, team, checkpoints)
+            if not team.leads:
+                return
+            for result, output in zip(results, settings.outputs, strict=True):
+                drawings = {
+                    "quantiles": partial(split_quantiles, result),
+                    "signals": partial(split_signals, result.vector),
+                }
+                _write(result.vector, output, {kind: drawings[kind] for kind in kinds}, overwrite)
 
 
 @_measurement
@@ -115,16 +129,14 @@ def two_point(config: Path, overwrite: bool, threads: int | None, quiet: bool) -
         kinds = ["signals"] if settings.figures else []
         _check_outputs([settings.output], kinds, overwrite)
 
-        from measurement.checkpoints import Checkpoints
         from measurement.figures import two_point_signals
         from measurement.two_point import measure_two_point
 
-        checkpoints = Checkpoints.beside(settings.output)
-        vector = measure_two_point(settings, team, checkpoints)
-        if team.leads:
-            drawings = dict.fromkeys(kinds, partial(two_point_signals, vector))
-            _write(vector, settings.output, drawings, overwrite)
-            checkpoints.discard()
+        with _checkpoints(settings.output, team) as checkpoints:
+            vector = measure_two_point(settings, team, checkpoints)
+            if team.leads:
+                drawings = dict.fromkeys(kinds, partial(two_point_signals, vector))
+                _write(vector, settings.output, drawings, overwrite)
 
 
 @main.command()
@@ -136,7 +148,7 @@ def example(folder: Path, seed: int, overwrite: bool) -> None:
     from measurement.survey_files import write_survey
     from measurement.toy_survey import round_mask, toy_survey
 
-    angles = {"min_arcmin": 5, "max_arcmin": 200, "n_bins": 10}
+    angles = {"min_arcmin": 7, "max_arcmin": 200, "n_bins": 10}
     options = {"angles": angles, "n_patches": 40}
     configs = write_survey(
         toy_survey(round_mask(seed=seed), seed),

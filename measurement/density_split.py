@@ -8,10 +8,20 @@ import numpy as np
 
 from lensplit.arrays import Array, Indices
 from lensplit.errors import InputError
+from lensplit.formats.sky_map import SkyMap
 from lensplit.formats.vector import DataVector, refuse_oversized
 from lensplit.physics.quantiles import quantile_shares
 from measurement.checkpoints import NO_CHECKPOINTS, Checkpoints
-from measurement.footprint import check_reach, open_map, read_footprint, read_lenses, standardised
+from measurement.convention import check_conventions, galaxy_matter
+from measurement.footprint import (
+    check_frame,
+    check_reach,
+    draw_points,
+    open_map,
+    read_footprint,
+    read_lenses,
+    standardised,
+)
 from measurement.jackknife import (
     NullTest,
     assign_patches,
@@ -34,6 +44,8 @@ from measurement.splitting import (
 )
 
 MAX_COUNT = 50_000  # tracers in one aperture
+MAX_PROFILES = 2_000_000_000  # 24 GB; the whole sky at nside 2048 in 24 bins is 1.2 billion
+MAX_SHARES = 250_000_000  # 2 GB
 
 log = logging.getLogger("lensplit.measurement")
 
@@ -42,7 +54,7 @@ class JackknifeSplit:
     """The quantiles of a survey, and of the survey without each patch of lines of sight.
 
     Every sample has its own P(N), quantile boundaries and signal around all lines of sight.
-    Sources are never removed, so each pair belongs to one patch.
+    Sources are never removed, so each pair belongs to one patch and its noise counts once.
     """
 
     def __init__(self, lines: LinesOfSight, raw: Indices, patch: Indices, n_quantiles: int) -> None:
@@ -55,6 +67,11 @@ class JackknifeSplit:
         self._patches = [inside for inside in members(patch, int(patch.max()) + 1) if len(inside)]
         if len(self._patches) < 2:
             raise InputError("All lines of sight lie in one patch; raise `n_patches`.")
+        if len(self._patches) * n_quantiles * int(raw.max()) > MAX_SHARES:
+            raise InputError(
+                f"{len(self._patches)} patches times {n_quantiles} quantiles times a count of "
+                f"{raw.max()} pass the limit of {MAX_SHARES}; lower `n_patches` or `n_quantiles`."
+            )
         # All that the sums of this split depend on.
         numbers = np.array([lines.nside, lines.aperture_arcmin, n_quantiles])
         self.inputs = (numbers, lines.pixels, raw, self._keep, patch)
@@ -126,8 +143,13 @@ def measure_density_split(
     """Measure the data vector of each aperture. Every input is checked before pairs are summed."""
     edges, n_quantiles = settings.angles.edges, settings.n_quantiles
     footprint = read_footprint(settings.mask)
+    footprint.check_resolves(min(settings.aperture_arcmin), "aperture_arcmin")
     (tracers,) = read_lenses(settings.tracers, footprint, team)
     sources, source_extras = read_all_sources(settings, footprint, team)
+    if sources:
+        size, rng = min(5 * len(tracers.galaxies), 500_000), np.random.default_rng(settings.seed)
+        matter = galaxy_matter(tracers, draw_points(footprint.coverage, size, rng))
+        check_conventions(settings.sources, sources, [matter])
     rows = split_rows(len(sources), n_quantiles, edges)
     refuse_oversized(len(rows), "The data vector")
     centres = patch_centres(tracers.galaxies, settings.n_patches, settings.seed)
@@ -141,13 +163,18 @@ def measure_density_split(
             nside=settings.nside,
         )
         log.info("%d lines of sight for the aperture of %g'", len(lines.pixels), aperture)
+        if sources and len(lines.pixels) * settings.angles.n_bins > MAX_PROFILES:
+            raise InputError(
+                f"{len(lines.pixels)} lines of sight times {settings.angles.n_bins} bins pass the "
+                f"limit of {MAX_PROFILES}; lower `nside` or `angles.n_bins`."
+            )
         ra, dec = lines.centres()
         for source in sources:
             check_reach(Points(ra, dec, np.ones(len(ra))), source.galaxies, edges)
         raw = lines.count(tracers.galaxies.ra, tracers.galaxies.dec)
         patch = assign_patches(centres, ra, dec, team.threads)
         splits.append(JackknifeSplit(lines, raw, patch, n_quantiles))
-    systematics = _systematics_tests(settings, splits)
+    systematics = _systematics_tests(settings, splits, footprint.coverage)
 
     kept = checkpoints.given([edges, settings.tolerance, *(a for s in splits for a in s.inputs)])
     by_source = []
@@ -197,12 +224,12 @@ def _shears(sums: Array, edges_arcmin: Array) -> tuple[Array, Array]:
 
 
 def _systematics_tests(
-    settings: DensitySplitSettings, splits: list[JackknifeSplit]
+    settings: DensitySplitSettings, splits: list[JackknifeSplit], region: SkyMap
 ) -> list[list[NullTest]]:
     """Test, for each split, whether the quantiles differ in the mean of each systematics map."""
     tests: list[list[NullTest]] = [[] for _ in splits]
     for name, options in settings.systematics.items():
-        sky = open_map(options)
+        sky = check_frame(open_map(options), options, region)
         for found, split in zip(tests, splits, strict=True):
             values = sky.values_at(*split.lines.centres()).astype(float)
             seen = np.isfinite(values)

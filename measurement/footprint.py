@@ -11,9 +11,12 @@ import numpy as np
 from lensplit.arrays import Array, Indices
 from lensplit.errors import InputError
 from lensplit.formats.nz_file import NzFile, read_nz
-from lensplit.formats.sky_map import SkyMap, read_map
+from lensplit.formats.placeholders import find_placeholder
+from lensplit.formats.sky_map import SkyMap, describe_header, read_map, value_columns
 from lensplit.formats.vector import Nz
 from lensplit.units import ARCMIN
+from measurement.coverage import MOST_EMPTY, refuse_empty, verify_equatorial
+from measurement.duplicates import refuse_duplicates
 from measurement.parallel import SERIAL, Team
 from measurement.redshifts import histogram_nz, photometric_nz
 from measurement.samples import Points
@@ -22,19 +25,42 @@ from measurement.settings import Catalogue, Lenses, MapFile, MaskFile
 from measurement.sphere import unit_vectors
 
 _DEEPEST_NSIDE = 2**29
+_MAP_OPTIONS = set(MapFile.model_fields) - {"file"}
+_MOST_UNRESOLVED = 0.02
+_MOST_UNUSED = 0.05
 
 log = logging.getLogger("lensplit.measurement")
 
 
 def open_map(options: MapFile, *, drop_zeros: bool = False) -> SkyMap:
-    """Read the map that a block of options names."""
-    return read_map(
-        options.file,
-        column=options.column,
-        frame=options.frame,
-        ordering=options.ordering,
-        drop_zeros=drop_zeros,
-    )
+    """Read the map that a block of options names. ``check_frame`` tells if its frame is right."""
+    columns = value_columns(options.file)
+    if len(columns) > 1 and not options.column:
+        raise InputError(
+            f"{options.file} has the columns {', '.join(columns)}; say which holds the map:\n"
+            f"  {{file: {options.file.name}, column: NAME}}"
+        )
+    return read_map(options.file, drop_zeros=drop_zeros, **options.model_dump(include=_MAP_OPTIONS))
+
+
+def check_frame(sky: SkyMap, options: MapFile, where: Points | SkyMap | None) -> SkyMap:
+    """Return a map whose frame is stated, or shown by the survey that lies at ``where``."""
+    if not (options.frame or "frame" in describe_header(options.file)):
+        if isinstance(where, SkyMap):
+            some = where.select(slice(None, None, max(1, len(where.pixels) // 20_000)))
+            where = Points(*some.centres(), some.values)
+        verify_equatorial(sky, where, options.file)
+    return sky
+
+
+def refuse_placeholders(values: Array, file: Path) -> None:
+    """Refuse pixels that stand for missing ones, though the header does not say so."""
+    if (placeholder := find_placeholder(values)) is not None:
+        raise InputError(
+            f"{file} has {placeholder:g} in {np.count_nonzero(values == placeholder)} pixels, "
+            "which stands apart from the other values as a placeholder does; set them to UNSEEN, "
+            f"or give its header the card BAD_DATA = {placeholder:g}."
+        )
 
 
 def read_fractions(options: MapFile) -> SkyMap:
@@ -49,19 +75,35 @@ def read_fractions(options: MapFile) -> SkyMap:
 
 
 class Footprint(NamedTuple):
-    """The observed fraction over the systematics weight, the observed area, and the mask's file."""
+    """The observed fraction over the systematics weight, the observed area, and the mask's options.
+
+    ``unresolved`` is the most variance that holes within the mask's pixels can add to a density.
+    """
 
     coverage: SkyMap
     area_deg2: float
-    file: Path
+    options: MaskFile
+    pixel_arcmin: float
+    unresolved: float
+
+    def check_resolves(self, arcmin: float, option: str) -> None:
+        """Refuse an angle at which it matters where the holes lie within a pixel."""
+        if self.pixel_arcmin > arcmin and self.unresolved > _MOST_UNRESOLVED:
+            raise InputError(
+                f"{self.options.file} has pixels of {self.pixel_arcmin:.3g}', and many are partly "
+                f"masked, so it does not resolve {arcmin:g}'; give a mask of higher nside, or "
+                f"raise `{option}`."
+            )
 
 
 def read_footprint(options: MaskFile) -> Footprint:
     """Read a mask, and divide it by its systematics weights (Gruen et al. 2018, II.2.1)."""
     mask = read_fractions(options)
-    area = float(mask.values.sum(dtype=float) * mask.pixel_area_deg2)
+    observed = float(mask.values.sum(dtype=float))
+    area, pixel = observed * mask.pixel_area_deg2, hp.nside2resol(mask.nside, arcmin=True)
+    unresolved = observed / float(np.square(mask.values).sum(dtype=float)) - 1
     if options.weights:
-        weights = open_map(options.weights)
+        weights = check_frame(open_map(options.weights), options.weights, mask)
         mask = mask.at_nside(max(mask.nside, weights.nside))
         weight = weights.values_at(*mask.centres())
         if missing := np.count_nonzero(~(weight > 0)):
@@ -69,14 +111,15 @@ def read_footprint(options: MaskFile) -> Footprint:
                 f"{options.weights.file} has no positive weight in {missing / len(weight):.2%} of "
                 f"the pixels of {options.file}; fill them with 1, or mask them."
             )
+        refuse_placeholders(weight, options.weights.file)
         mask = replace(mask, values=mask.values / weight)
-    return Footprint(mask, area, options.file)
+    return Footprint(mask, area, options, pixel, unresolved)
 
 
 def fraction_inside(points: Points, footprint: Footprint | None, options: Catalogue) -> float:
     """Return the share of a catalogue that is in the mask. Refuse one that seems misplaced."""
     spans = (
-        f"{options.file}, which spans RA {points.ra.min():.4g} to {points.ra.max():.4g} and "
+        f"{options.label}, which spans RA {points.ra.min():.4g} to {points.ra.max():.4g} and "
         f"declination {points.dec.min():.4g} to {points.dec.max():.4g}"
     )
     if footprint is None:
@@ -88,25 +131,12 @@ def fraction_inside(points: Points, footprint: Footprint | None, options: Catalo
     inside = footprint.coverage.covers(sample.ra, sample.dec)
     if inside.mean() < 1e-3:
         raise InputError(
-            f"The mask {footprint.file} misses {spans}; positions must be equatorial, and in "
-            "degrees unless `position_unit` is rad. Also check the mask's `frame` and `ordering`."
+            f"The mask {footprint.options.file} misses {spans}; positions must be equatorial, "
+            "and in degrees unless `position_unit` is rad. Also check the mask's `frame` and "
+            "`ordering`."
         )
+    check_frame(footprint.coverage, footprint.options, sample)
     return float(inside.mean())
-
-
-def _check_filled(points: Points, footprint: Footprint, file: Path) -> None:
-    """Look for regions of the mask without tracers, which would pass for deep voids."""
-    mask = footprint.coverage
-    per_pixel_of_one = len(points) / footprint.area_deg2 * hp.nside2pixarea(1, degrees=True)
-    nside = min(mask.nside, 2 ** max(0, int(np.log2(per_pixel_of_one / 100) / 2)))
-    cells = mask.at_nside(nside)
-    occupied = hp.ang2pix(nside, *mask.to_own_frame(points.ra, points.dec), nest=True, lonlat=True)
-    empty = np.average(~np.isin(cells.pixels, occupied), weights=cells.values)
-    message = f"{empty:.0%} of the mask {footprint.file} has no galaxy of {file} nearby"
-    if empty > 0.75:
-        raise InputError(f"{message}; trim the mask to the catalogue's footprint.")
-    if empty > 0.01:
-        log.warning("Warning: %s. That area counts as empty sky; trim the mask.", message)
 
 
 class LensBin(NamedTuple):
@@ -118,8 +148,9 @@ class LensBin(NamedTuple):
 
 def read_lenses(options: Lenses, footprint: Footprint | None, team: Team = SERIAL) -> list[LensBin]:
     """Read the redshift bins of a catalogue, without the galaxies in fully masked pixels."""
-    n_bins = len(options.edges) - 1 if options.edges else 1
-    tables = read_nz(options.nz, "lens", {n_bins}) if isinstance(options.nz, NzFile) else []
+    tables = read_nz(options.nz, "lens", {options.n_bins}) if isinstance(options.nz, NzFile) else []
+    # With randoms of their own, the mask gives only the area.
+    most_empty = _MOST_UNUSED if getattr(options, "randoms", None) else MOST_EMPTY
     drawn = options.nz_column
 
     def extract(rows: Rows, chosen: Indices) -> dict[str, Array]:
@@ -143,8 +174,10 @@ def read_lenses(options: Lenses, footprint: Footprint | None, team: Team = SERIA
         if footprint:
             inside = footprint.coverage.covers(galaxies.ra, galaxies.dec)
             galaxies = galaxies.select(inside)
-            _check_filled(galaxies, footprint, options.file)
-        log.info("%s: %d tracers, and %d masked", options.file.name, inside.sum(), (~inside).sum())
+            whose = f"the mask {footprint.options.file}"
+            refuse_empty(galaxies, options.label, footprint.coverage, whose, most_empty)
+        refuse_duplicates(galaxies, options.label)
+        log.info("%s: %d tracers, and %d masked", options.label, inside.sum(), (~inside).sum())
         if tables:
             nz = tables[index]
         elif drawn:
@@ -186,6 +219,7 @@ def standardised(values: Array, covered: float, file: Path) -> Array:
     """Give zero mean and unit variance to a map that spans ``covered`` of the survey."""
     if covered < 0.1:
         raise InputError(f"{file} covers {covered:.0%} of the survey; check its `frame`.")
+    refuse_placeholders(values, file)
     if not np.ptp(values):
         raise InputError(f"{file} is constant across the survey; remove it from `systematics`.")
     return (values - values.mean(dtype=float)) / values.std(dtype=float)

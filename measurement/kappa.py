@@ -13,7 +13,7 @@ from lensplit.formats.sky_map import SkyMap
 from lensplit.formats.text_table import read_numbers
 from lensplit.formats.vector import KappaFilter
 from lensplit.units import ARCMIN
-from measurement.footprint import open_map, read_fractions
+from measurement.footprint import check_frame, open_map, read_fractions, refuse_placeholders
 from measurement.harmonic import PixelTransform
 from measurement.parallel import SERIAL, Team
 from measurement.samples import Points, Scalars
@@ -22,6 +22,7 @@ from measurement.settings import Clusters, Filter, Kappa
 from measurement.sphere import chord, unit_vectors
 
 _CHUNK = 2**22
+_MOST_ZEROS = 0.01
 
 
 def kappa_filter(options: Filter) -> KappaFilter:
@@ -53,20 +54,41 @@ def pixels_within(sky: SkyMap, region: SkyMap) -> SkyMap:
     return sky.select(inside)
 
 
-def read_kappa(options: Kappa, region: SkyMap, team: Team = SERIAL) -> tuple[Scalars, KappaFilter]:
-    """Return the filtered map inside ``region``, weighted by its own mask, and the filter."""
-    sky, response = open_map(options), kappa_filter(options.filter)
+class Convergence(NamedTuple):
+    """The pixels of a convergence map, its filter and its resolution."""
+
+    pixels: Scalars
+    response: KappaFilter
+    nside: int
+
+
+def read_kappa(
+    options: Kappa, region: SkyMap, smallest_arcmin: float, team: Team = SERIAL
+) -> Convergence:
+    """Return the filtered map inside ``region``, weighted by its own mask."""
+    sky, response = check_frame(open_map(options), options, region), kappa_filter(options.filter)
+    if (pixel := hp.nside2resol(sky.nside, arcmin=True)) > smallest_arcmin:
+        raise InputError(
+            f"{options.file} has nside {sky.nside}, whose pixels of {pixel:.3g}' do not resolve "
+            f"the bins from {smallest_arcmin:g}'; give a finer map, or raise `angles.min_arcmin`."
+        )
     if options.filter.apply and options.filter.ell_max >= 3 * sky.nside:
         raise InputError(
             f"{options.file} has nside {sky.nside}, which holds multipoles below "
             f"{3 * sky.nside}; lower `filter.ell_max` from {options.filter.ell_max}."
         )
-    mask = read_fractions(options.mask) if options.mask else None
+    mask = check_frame(read_fractions(options.mask), options.mask, region) if options.mask else None
     sky = pixels_within(sky, mask) if mask else sky
     used = pixels_within(sky, region)
     if not len(used.pixels):
         raise InputError(
             f"{options.file} has no unmasked pixel in the survey; check its `frame` and `mask`."
+        )
+    refuse_placeholders((sky if options.filter.apply else used).values, options.file)
+    if (blank := np.mean(used.values == 0)) > _MOST_ZEROS:
+        raise InputError(
+            f"{options.file} is exactly 0 in {blank:.1%} of the survey, which would dilute the "
+            "signal; give the map's mask as `kappa.mask`, or set those pixels to UNSEEN."
         )
     if options.filter.apply:
         used = filtered(sky, response.beam, team.threads).select(
@@ -74,7 +96,7 @@ def read_kappa(options: Kappa, region: SkyMap, team: Team = SERIAL) -> tuple[Sca
         )
     ra, dec = used.centres()
     weight = mask.values_at(ra, dec) if mask else np.ones(len(ra))
-    return Scalars(ra, dec, weight, used.values), response
+    return Convergence(Scalars(ra, dec, weight, used.values), response, sky.nside)
 
 
 class Discs(NamedTuple):

@@ -10,6 +10,8 @@ from lensplit.arrays import Array
 from lensplit.errors import InputError
 from lensplit.formats.rows import Row
 from lensplit.formats.vector import DataVector
+from measurement.coverage import empty_share
+from measurement.duplicates import refuse_shared
 from measurement.footprint import Footprint, LensBin, fraction_inside
 from measurement.jackknife import NullTest, jackknife_covariance
 from measurement.parallel import Team
@@ -42,19 +44,23 @@ def split_rows(n_sources: int, n_quantiles: int, edges_arcmin: Array) -> tuple[R
 def read_all_sources(
     settings: Measurement, footprint: Footprint | None, team: Team
 ) -> tuple[list[SourceBin], dict[str, Array]]:
-    """Return every source bin, and the numbers that describe their shape noise."""
-    bins, numbers = [], []
+    """Return every source bin, and the numbers that describe their shape noise and their area."""
+    bins, inside = [], []
     for options in settings.sources:
-        for source in read_sources(options, team):
-            inside = fraction_inside(source.galaxies, footprint, options)
-            bins.append(source)
-            numbers.append(inside * source.galaxies.effective_number)
+        own = read_sources(options, team)
+        inside += [fraction_inside(source.galaxies, footprint, options) for source in own]
+        bins += own
+    samples = [source.galaxies for source in bins]
+    refuse_shared(samples, "the entries of `sources`")
     extras = {
-        "sigma_e": np.array([source.galaxies.sigma_e for source in bins]),
+        "sigma_e": np.array([sample.sigma_e for sample in samples]),
         "shear_response": np.array([source.response for source in bins]),
     }
     if footprint:
-        extras["source_density_arcmin2"] = np.array(numbers) / (3600 * footprint.area_deg2)
+        covered = 1 - np.array([empty_share(sample, footprint.coverage) for sample in samples])
+        numbers = np.multiply(inside, [sample.effective_number for sample in samples])
+        extras["source_density_arcmin2"] = numbers / (3600 * footprint.area_deg2 * covered)
+        extras["source_coverage"], extras["sources_in_mask"] = covered, np.array(inside)
     return bins, extras if bins else {}
 
 

@@ -1,5 +1,7 @@
 """The options of ``lensplit-measure``. The defaults are those of the two papers."""
 
+from collections import Counter
+from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -21,8 +23,12 @@ from lensplit.arrays import Array
 from lensplit.formats.configuration import BareFile, OneOrMore, Options, RelativePath, require
 from lensplit.formats.kappa_filter import BeamFilter
 from lensplit.formats.nz_file import NzFile
-from lensplit.formats.rows import STATISTICS, TWO_POINT
+from lensplit.formats.rows import STATISTICS, TWO_POINT, Role
 from lensplit.formats.sky_map import Frame, Ordering
+
+MAX_QUANTILES = 50
+MAX_NSIDE = 2048  # of the lines of sight
+MAX_REDSHIFT_BINS = 100  # of lenses, and of sources
 
 
 def _increasing(values: list[float]) -> list[float]:
@@ -33,14 +39,21 @@ def _increasing(values: list[float]) -> list[float]:
 _NumberFirst = Field(union_mode="left_to_right")
 Edges = Annotated[list[float], Field(min_length=2, max_length=101), AfterValidator(_increasing)]
 Range = Annotated[Edges, Field(max_length=2)]
+Files = Annotated[
+    Annotated[RelativePath, Tag("one")]
+    | Annotated[list[RelativePath], Field(min_length=1), Tag("list")],
+    Discriminator(lambda given: "list" if isinstance(given, list | tuple) else "one"),
+]
 type Convention = Literal["treecorr", "healpix", "flip_e1", "flip_e2", "flip_both"]
 
 
 class MapFile(Options):
-    """A HEALPix or healsparse file. ``frame`` and ``ordering`` are for headers without them."""
+    """A HEALPix or healsparse file. ``frame``, ``ordering`` and ``nside`` complete its header."""
 
     file: RelativePath
     column: str | None = None
+    table: str | None = None
+    nside: Annotated[int, Field(ge=1, le=2**29)] | None = None
     frame: Frame | None = None
     ordering: Ordering | None = None
 
@@ -63,7 +76,7 @@ class ApertureMask(MaskFile):
 class Catalogue(Options):
     """Equatorial positions. ``select`` keeps rows where a column has a value, or is in a range."""
 
-    file: RelativePath
+    file: Files
     table: Annotated[int | str, _NumberFirst] | None = None
     ra: str = "ra"
     dec: str = "dec"
@@ -71,6 +84,23 @@ class Catalogue(Options):
     weight: str | None = None
     z: str | None = None
     select: dict[str, float | Range] = Field(default_factory=dict)
+
+    @property
+    def files(self) -> list[Path]:
+        """The files whose rows are joined."""
+        return self.file if isinstance(self.file, list) else [self.file]
+
+    @property
+    def label(self) -> str:
+        """The catalogue's name in a message."""
+        first, *others = self.files
+        return f"{first} (with {len(others)} more)" if others else str(first)
+
+    @model_validator(mode="after")
+    def _distinct_files(self) -> Self:
+        ((path, count),) = Counter(path.resolve() for path in self.files).most_common(1)
+        require(count == 1, f"`file` lists {path} more than once, which duplicates its rows")
+        return self
 
 
 class NzColumn(Options):
@@ -107,10 +137,19 @@ class Galaxies(Catalogue):
         """The column whose histogram is the n(z), if that is not read from a file."""
         return self.nz.column if isinstance(self.nz, NzColumn) else None
 
+    @property
+    def n_bins(self) -> int:
+        """The number of redshift bins that are cut."""
+        return len(self.edges) - 1 if self.edges else 1
+
     @model_validator(mode="after")
     def _binning_is_possible(self) -> Self:
         require(not (self.z_range and self.z_edges), "give `z_range` or `z_edges`, not both")
         require(self.z or not self.edges, "name the redshift column `z` to bin by")
+        require(
+            self.edges or not (self.z and self.nz),
+            "with `nz`, `z` serves only to cut; give `z_range` or `z_edges`, or remove `z`",
+        )
         return self
 
 
@@ -123,6 +162,10 @@ class Lenses(Galaxies):
     def _has_redshifts(self) -> Self:
         require(self.z or self.nz, "name the redshift column `z`, or give `nz`")
         require(isinstance(self.z_error, str) or 0 <= self.z_error < 1, "`z_error` is from 0 to 1")
+        require(
+            not (self.nz and "z_error" in self.model_fields_set),
+            "`nz` replaces the n(z) that `z_error` would give; remove one of them",
+        )
         return self
 
 
@@ -130,6 +173,14 @@ class LensesWithRandoms(Lenses):
     """Tracers, and optionally their random points."""
 
     randoms: Annotated[Catalogue, BareFile] | None = None
+
+    @model_validator(mode="after")
+    def _randoms_are_binned(self) -> Self:
+        require(
+            self.edges or not (self.randoms and self.randoms.z),
+            "`randoms.z` serves only to cut; give `z_range` or `z_edges`, or remove it",
+        )
+        return self
 
 
 class Metacalibration(Options):
@@ -139,8 +190,18 @@ class Metacalibration(Options):
     r11: str | None = None
     r22: str | None = None
     sheared: dict[str, Annotated[str, Field(pattern=r"\{\}")]] = Field(default_factory=dict)
-    delta_gamma: PositiveFloat = 0.01
+    applied_shear: float = Field(default=0.01, gt=0, le=0.2)
     selection_response: float | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_ambiguous_step(cls, given: Any) -> Any:
+        require(
+            not (isinstance(given, dict) and "delta_gamma" in given),
+            "`delta_gamma` is ambiguous: TXPipe means by it the difference of the two shears. For "
+            "shears of +0.01 and -0.01, replace it by `applied_shear: 0.01`",
+        )
+        return given
 
 
 class Im3shape(Options):
@@ -187,10 +248,19 @@ class Shapes(Galaxies):
             }
             for name in method.sheared:
                 require(name.casefold() in used, f"`sheared` names {name}, which nothing uses")
+            shapes = [self.sheared_name(e, "1p") != e for e in (self.e1, self.e2)]
+            responses = [method.r11, method.r22]
             require(
-                (method.r11 and method.r22)
-                or all(self.sheared_name(e, "1p") != e for e in (self.e1, self.e2)),
-                "name `r11` and `r22`, or list both ellipticities under `sheared`",
+                (all(responses) and not any(shapes)) or (all(shapes) and not any(responses)),
+                "either name `r11` and `r22`, or list both ellipticities under `sheared`",
+            )
+            require(
+                method.selection_response is None or len(method.sheared) == sum(shapes),
+                "`selection_response` replaces the cuts and weights under `sheared`; remove one",
+            )
+            require(
+                method.sheared or "applied_shear" not in method.model_fields_set,
+                "`applied_shear` is that of the columns under `sheared`; list them, or remove it",
             )
             cuts = [*self.select, *([self.z] if self.z and self.edges else [])]
             require(
@@ -202,10 +272,13 @@ class Shapes(Galaxies):
             )
         if isinstance(method, Sdss):
             require(not (method.shape_error and self.weight), "give `weight` or `shape_error`")
-            n_bins = len(self.edges) - 1 if self.edges else 1
             require(
-                len(method.relative_weights or [1]) == n_bins,
-                f"give {n_bins} `relative_weights`, one for each redshift bin",
+                method.shape_error or "intrinsic_dispersion" not in method.model_fields_set,
+                "`intrinsic_dispersion` is added to `shape_error`; name that column, or remove it",
+            )
+            require(
+                len(method.relative_weights or [1]) == self.n_bins,
+                f"give {self.n_bins} `relative_weights`, one for each redshift bin",
             )
         return self
 
@@ -213,7 +286,7 @@ class Shapes(Galaxies):
 class Angles(Options):
     """Logarithmic angular bins."""
 
-    min_arcmin: PositiveFloat = 2.5
+    min_arcmin: float = Field(default=2.5, ge=0.001)
     max_arcmin: float = Field(default=250, le=3600)
     n_bins: int = Field(default=20, ge=1, le=200)
 
@@ -231,9 +304,17 @@ class Angles(Options):
 class SplitAngles(Angles):
     """The bins of Gruen et al. (2018)."""
 
-    min_arcmin: PositiveFloat = 5
+    min_arcmin: float = Field(default=5, ge=0.001)
     max_arcmin: float = Field(default=600, le=3600)
     n_bins: int = Field(default=24, ge=1, le=200)
+
+
+def _require_few_bins(entries: Sequence[Galaxies], option: str) -> None:
+    count = sum(entry.n_bins for entry in entries)
+    require(
+        count <= MAX_REDSHIFT_BINS,
+        f"`{option}` makes {count} redshift bins, and the limit is {MAX_REDSHIFT_BINS}; merge some",
+    )
 
 
 class Measurement(Options):
@@ -241,11 +322,16 @@ class Measurement(Options):
 
     output: RelativePath
     sources: Annotated[list[Shapes], OneOrMore] = Field(default_factory=list)
-    systematics: dict[str, Map] = Field(default_factory=dict)
+    systematics: dict[str, Map] = Field(default_factory=dict, max_length=200)
     n_patches: int = Field(100, ge=2, le=2000)
     seed: NonNegativeInt = 0
     simulated: bool = False
     figures: bool = True
+
+    @model_validator(mode="after")
+    def _few_sources(self) -> Self:
+        _require_few_bins(self.sources, "sources")
+        return self
 
 
 class DensitySplitSettings(Measurement):
@@ -254,10 +340,10 @@ class DensitySplitSettings(Measurement):
     tracers: Lenses
     mask: Annotated[ApertureMask, BareFile]
     aperture_arcmin: Annotated[
-        list[Annotated[float, Field(ge=2, le=300)]], Field(min_length=1), OneOrMore
+        list[Annotated[float, Field(ge=2, le=300)]], Field(min_length=1, max_length=20), OneOrMore
     ] = Field(default_factory=lambda: [20.0])
-    n_quantiles: int = Field(5, ge=2, le=50)
-    nside: int = Field(1024, ge=16, le=2048)
+    n_quantiles: int = Field(5, ge=2, le=MAX_QUANTILES)
+    nside: int = Field(1024, ge=16, le=MAX_NSIDE)
     angles: SplitAngles = SplitAngles()
     tolerance: NonNegativeFloat = 0.08
 
@@ -311,7 +397,8 @@ class Clusters(Catalogue):
     @model_validator(mode="after")
     def _has_a_size(self) -> Self:
         radius = self.radius_arcmin
-        require(isinstance(radius, str) or radius > 0, "`radius_arcmin` must be positive")
+        require(isinstance(radius, str) or 0 < radius <= 600, "`radius_arcmin` is from 0 to 600")
+        require(not (self.weight or self.z), "clusters take no `weight` or `z`; cut with `select`")
         return self
 
 
@@ -324,7 +411,7 @@ class TwoPointSettings(Measurement):
     clusters: Annotated[list[Annotated[Clusters, BareFile]], OneOrMore] = Field(
         default_factory=list
     )
-    statistics: Annotated[list[str], OneOrMore] | None = None
+    statistics: Annotated[list[str], Field(min_length=1), OneOrMore] | None = None
     angles: Angles = Angles()
     randoms_per_lens: Annotated[PositiveInt, Field(le=1000)] = 20
     bin_slop: float = Field(0.1, ge=0, le=2)
@@ -336,9 +423,23 @@ class TwoPointSettings(Measurement):
         given: dict[str, Any] = {"lens": self.lenses, "src": self.sources, "cmbkappa": self.kappa}
         return [name for name in TWO_POINT if all(given[role] for role in STATISTICS[name].roles)]
 
+    @property
+    def wanted(self) -> list[str]:
+        """The statistics to measure."""
+        return self.statistics or self.possible
+
+    def uses(self, role: Role) -> bool:
+        """Tell whether a statistic to measure has lenses, sources or the CMB map."""
+        return any(role in STATISTICS[name].roles for name in self.wanted)
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         require(self.possible, "give `lenses` or `sources`")
+        _require_few_bins(self.lenses, "lenses")
+        require(
+            self.lenses or not (self.mask and self.mask.weights),
+            "`mask.weights` shapes the randoms of `lenses`; give those, or remove it",
+        )
         for name in self.statistics or ():
             require(name in self.possible, f"these inputs give {self.possible}, not {name}")
         for lenses in self.lenses:

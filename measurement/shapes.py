@@ -10,6 +10,7 @@ from lensplit.arrays import Array, Indices
 from lensplit.errors import InputError
 from lensplit.formats.nz_file import NzFile, read_nz
 from lensplit.formats.vector import Nz
+from measurement.duplicates import refuse_duplicates
 from measurement.parallel import SERIAL, Team
 from measurement.redshifts import histogram_nz, merged_nz
 from measurement.samples import Sources
@@ -26,6 +27,7 @@ SIGNS = {
 }
 _STEPS = ("1p", "1m", "2p", "2m")
 _LARGEST_ELLIPTICITY = 50  # noisy estimators pass 1; placeholders such as -99 pass this
+_LARGEST_RESPONSE = 5000  # the most that such ellipticities give under a shear of 0.01
 
 log = logging.getLogger("lensplit.measurement")
 
@@ -40,8 +42,7 @@ class SourceBin(NamedTuple):
 
 def read_sources(options: Shapes, team: Team = SERIAL) -> list[SourceBin]:
     """Read, select and calibrate the redshift bins of one catalogue."""
-    method = options.calibration
-    n_bins = len(options.edges) - 1 if options.edges else 1
+    method, n_bins = options.calibration, options.n_bins
     allowed = {1, n_bins} if isinstance(method, Sdss) else {n_bins}
     tables = read_nz(options.nz, "src", allowed) if isinstance(options.nz, NzFile) else []
     sheared_sums = np.zeros((len(_STEPS), n_bins, 2))
@@ -62,7 +63,7 @@ def read_sources(options: Shapes, team: Team = SERIAL) -> list[SourceBin]:
     if isinstance(method, Metacalibration):
         if measures_selection:
             means = sheared_sums[..., 0] / sheared_sums[..., 1]
-            selection += (means[0] - means[1] + means[2] - means[3]) / (4 * method.delta_gamma)
+            selection += (means[0] - means[1] + means[2] - means[3]) / (4 * method.applied_shear)
         selection += method.selection_response or 0
     if isinstance(method, Sdss):
         for arrays, factor in zip(bins, method.relative_weights or [1], strict=True):
@@ -107,14 +108,15 @@ def _extract(options: Shapes, rows: Rows, chosen: Indices) -> dict[str, Array]:
     arrays = {"weight": rows.weights(chosen)}
     match method := options.calibration:
         case Metacalibration(r11=str(r11), r22=str(r22)):
-            arrays["response"] = (rows.take(r11, chosen) + rows.take(r22, chosen)) / 2
+            both = [rows.take(r, chosen, -_LARGEST_RESPONSE, _LARGEST_RESPONSE) for r in (r11, r22)]
+            arrays["response"] = (both[0] + both[1]) / 2
         case Metacalibration():
             e = [_ellipticity(rows, name, chosen) for name in _sheared_ellipticities(options)]
-            arrays["response"] = (e[0] - e[1] + e[2] - e[3]) / (4 * method.delta_gamma)
+            arrays["response"] = (e[0] - e[1] + e[2] - e[3]) / (4 * method.applied_shear)
         case Im3shape():
-            arrays["response"] = 1 + rows.take(method.m, chosen)
-            e1 -= rows.take(method.c1, chosen) if method.c1 else 0
-            e2 -= rows.take(method.c2, chosen) if method.c2 else 0
+            arrays["response"] = 1 + _ellipticity(rows, method.m, chosen)
+            e1 -= _ellipticity(rows, method.c1, chosen) if method.c1 else 0
+            e2 -= _ellipticity(rows, method.c2, chosen) if method.c2 else 0
         case Sdss(shape_error=str(name)):
             arrays["weight"] = 1 / (
                 rows.take(name, chosen, 0) ** 2 + method.intrinsic_dispersion**2
@@ -131,11 +133,13 @@ def _sheared_sums(options: Shapes, rows: Rows) -> Array:
 
     The ellipticity is the unsheared one, in the component that was sheared (eq. II.6).
     """
-    sums = []
+    sums, unsheared = [], np.concatenate(rows.in_bins(options.edges))
     for step in _STEPS:
         rename = partial(options.sheared_name, step=step)
         name = options.e1 if step.startswith("1") else options.e2
+        rows.check_cuts(unsheared, rename)
         for chosen in rows.in_bins(options.edges, rename):
+            rows.check_cuts(chosen, rename)
             weight = rows.weights(chosen, rename)
             sums.append((weight @ _ellipticity(rows, name, chosen), weight.sum()))
     return np.reshape(sums, (len(_STEPS), -1, 2))
@@ -150,12 +154,13 @@ def _calibrated(
     response = float(responsive.sum(dtype=float) / total + selection_response)
     if not 0.05 < response < 5:
         raise InputError(
-            f"{options.file}: the mean shear response is {response:.3g}, far from 1; check the "
-            "columns and `delta_gamma` under `calibration`."
+            f"{options.label}: the mean shear response is {response:.3g}, far from 1; check the "
+            "columns and `applied_shear` under `calibration`."
         )
     if options.subtract_mean:
         shear -= np.sum(weight * shear, dtype=complex) / total
     shear /= response
     galaxies = Sources(arrays["ra"], arrays["dec"], weight, shear)
-    log.info("%s: %d sources, response %.4f", options.file.name, len(galaxies), response)
+    refuse_duplicates(galaxies, options.label)
+    log.info("%s: %d sources, response %.4f", options.label, len(galaxies), response)
     return SourceBin(galaxies, table or histogram_nz(arrays.pop("z"), responsive), response)

@@ -12,6 +12,7 @@ from lensplit.formats.catalogue import write_catalogue
 from lensplit.formats.sky_map import SkyMap, write_map
 from lensplit.formats.vector import Nz
 from measurement.footprint import LensBin
+from measurement.locks import held
 from measurement.samples import Sources
 from measurement.shapes import SourceBin
 
@@ -59,23 +60,24 @@ def write_survey(
     }
     paths = {command: folder / f"{command.replace('-', '_')}.yaml" for command in configs}
     names = [*maps, *(name for entry in (tracers, *sources) for name in entry.values())]
-    check_outputs(*(folder / name for name in names), *paths.values(), overwrite=overwrite)
+    with held(folder):
+        check_outputs(*(folder / name for name in names), *paths.values(), overwrite=overwrite)
 
-    for name, sky in maps.items():
-        write_map(sky, folder / name, simulated=True, overwrite=overwrite)
-    for name, (galaxies, nz, *_) in bins.items():
-        columns = {"RA": galaxies.ra, "DEC": galaxies.dec}
-        if isinstance(galaxies, Sources):
-            columns |= {
-                "E1": galaxies.shear.real,
-                "E2": galaxies.shear.imag,
-                "WEIGHT": galaxies.weight,
-            }
-        write_catalogue(columns, folder / f"{name}.fits", simulated=True, overwrite=overwrite)
-        _write_nz(nz, folder / f"{name}_nz.txt", overwrite)
-    for command, config in configs.items():
-        text = yaml.safe_dump(config, sort_keys=False, default_flow_style=None)
-        write_text(paths[command], text, overwrite=overwrite)
+        for name, sky in maps.items():
+            write_map(sky, folder / name, simulated=True, overwrite=overwrite)
+        for name, (galaxies, nz, *_) in bins.items():
+            columns = {"RA": galaxies.ra, "DEC": galaxies.dec}
+            if isinstance(galaxies, Sources):
+                columns |= {
+                    "E1": galaxies.shear.real,
+                    "E2": galaxies.shear.imag,
+                    "WEIGHT": galaxies.weight,
+                }
+            write_catalogue(columns, folder / f"{name}.fits", simulated=True, overwrite=overwrite)
+            _write_nz(nz, folder / f"{name}_nz.txt", overwrite)
+        for command, config in configs.items():
+            text = yaml.safe_dump(config, sort_keys=False, default_flow_style=None)
+            write_text(paths[command], text, overwrite=overwrite)
     return paths
 
 

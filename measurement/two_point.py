@@ -15,10 +15,14 @@ from lensplit.formats.rows import Row
 from lensplit.formats.sky_map import SkyMap
 from lensplit.formats.vector import DataVector, refuse_oversized
 from measurement.checkpoints import NO_CHECKPOINTS, Checkpoints
+from measurement.convention import check_conventions, galaxy_matter, kappa_matter
 from measurement.correlations import Correlation, around, clustering, mean
+from measurement.coverage import density_map, refuse_empty
+from measurement.duplicates import refuse_duplicates, refuse_shared
 from measurement.footprint import (
     Footprint,
     LensBin,
+    check_frame,
     check_reach,
     draw_points,
     fraction_inside,
@@ -35,9 +39,10 @@ from measurement.patches import Pair, Patched, all_pairs
 from measurement.results import angular_rows, measured_vector, read_all_sources
 from measurement.samples import Points, Scalars
 from measurement.selection import read_bins
-from measurement.settings import MapFile, TwoPointSettings
+from measurement.settings import LensesWithRandoms, MapFile, TwoPointSettings
 
 MAX_RANDOMS = 500_000_000  # drawn for one lens bin
+MAX_ALL_RANDOMS = 10_000_000_000  # 200 GB
 
 
 class _Job(NamedTuple):
@@ -56,14 +61,22 @@ def measure_two_point(
     """Measure every statistic asked for. Every input is checked before pairs are summed."""
     edges = settings.angles.edges
     footprint = read_footprint(settings.mask) if settings.mask else None
+    if footprint and "wtheta" in settings.wanted and not all(e.randoms for e in settings.lenses):
+        footprint.check_resolves(settings.angles.min_arcmin, "angles.min_arcmin")
     lenses, randoms = _read_lenses_and_randoms(settings, footprint, team)
     sources, source_extras = read_all_sources(settings, footprint, team)
     lens_points, source_points = [b.galaxies for b in lenses], [b.galaxies for b in sources]
     galaxies: list[Points] = [*lens_points, *source_points]
     region = footprint.coverage if footprint else _occupied(galaxies + randoms)
-    kappa, kappa_filter = (
-        read_kappa(settings.kappa, region, team) if settings.kappa else (None, None)
-    )
+    kappa = None
+    if settings.kappa:
+        smallest = settings.angles.min_arcmin if settings.uses("cmbkappa") else np.inf
+        kappa = read_kappa(settings.kappa, region, smallest, team)
+    if settings.uses("src"):
+        matter = list(map(galaxy_matter, lenses, randoms, strict=True))
+        check_conventions(
+            settings.sources, sources, matter or ([kappa_matter(kappa.pixels)] if kappa else [])
+        )
     systematics = {n: _systematic(options, region) for n, options in settings.systematics.items()}
     clusters = [(options.apply_to, read_clusters(options, team)) for options in settings.clusters]
     everywhere = [discs for apply_to, discs in clusters if apply_to == "everything"]
@@ -82,10 +95,10 @@ def measure_two_point(
     shared = {sample: divide(sample) for sample in dict.fromkeys(randoms)}
     jobs = list(
         _jobs(
-            settings.statistics or settings.possible,
+            settings.wanted,
             [(divide(g), shared[r]) for g, r in zip(lens_points, randoms, strict=True)],
             [divide(sample) for sample in source_points],
-            divide(kappa, [discs for _, discs in clusters]) if kappa else None,
+            divide(kappa.pixels, [discs for _, discs in clusters]) if kappa else None,
             {name: divide(sample) for name, sample in systematics.items()},
         )
     )
@@ -111,7 +124,13 @@ def measure_two_point(
     vector.extras.update(
         source_extras, pair_weights=np.array(pair_weights), pair_counts=np.array(pair_counts)
     )
-    return replace(vector, kappa_filter=kappa_filter)
+    if lenses:
+        pairs = zip(lens_points, randoms, strict=True)
+        ratios = [r.effective_number / g.effective_number for g, r in pairs]
+        vector.metadata["randoms_per_lens"] = float(1 / np.mean(np.reciprocal(ratios)))
+    if kappa:
+        vector.metadata["kappa_nside"] = kappa.nside
+    return replace(vector, kappa_filter=kappa.response if kappa else None)
 
 
 def _jobs(
@@ -155,28 +174,54 @@ def _jobs(
 def _read_lenses_and_randoms(
     settings: TwoPointSettings, footprint: Footprint | None, team: Team
 ) -> tuple[list[LensBin], list[Points]]:
-    lenses: list[LensBin] = []
+    entries = [(options, read_lenses(options, footprint, team)) for options in settings.lenses]
+    lenses = [lens for _, bins in entries for lens in bins]
+    refuse_shared([lens.galaxies for lens in lenses], "the entries of `lenses`")
+    drawn = [
+        len(lens.galaxies) for options, bins in entries if not options.randoms for lens in bins
+    ]
+    for size, limit in ((max(drawn, default=0), MAX_RANDOMS), (sum(drawn), MAX_ALL_RANDOMS)):
+        if settings.randoms_per_lens * size > limit:
+            raise InputError(
+                f"{settings.randoms_per_lens * size} randoms pass the limit of {limit}; lower "
+                "`randoms_per_lens`."
+            )
     randoms: list[Points] = []
-    for options in settings.lenses:
-        bins = read_lenses(options, footprint, team)
-        lenses += bins
-        if given := options.randoms:
-            read = read_bins(given, options.edges, [], lambda r, c: {"weight": r.weights(c)}, team)
-            samples = [Points(**arrays) for arrays in read]
-            fraction_inside(samples[0], footprint, given)
-            if footprint:
-                samples = [s.select(footprint.coverage.covers(s.ra, s.dec)) for s in samples]
-            randoms += samples * (len(bins) // len(samples))
-            continue
-        assert footprint is not None
-        for lens in bins:
-            if (size := settings.randoms_per_lens * len(lens.galaxies)) > MAX_RANDOMS:
-                raise InputError(
-                    f"{size} randoms pass the limit of {MAX_RANDOMS}; lower `randoms_per_lens`."
-                )
+    for options, bins in entries:
+        given = _read_randoms(options, bins, footprint, team)
+        for index, lens in enumerate(bins):
             rng = np.random.default_rng([settings.seed, len(randoms)])
-            randoms.append(draw_points(footprint.coverage, size, rng))
+            size = settings.randoms_per_lens * len(lens.galaxies)
+            if not given:
+                assert footprint is not None
+                sample = draw_points(footprint.coverage, size, rng)
+            elif "randoms_per_lens" in settings.model_fields_set and size < len(given[index]):
+                sample = given[index].select(rng.choice(len(given[index]), size, replace=False))
+            else:
+                sample = given[index]
+            randoms.append(sample)
     return lenses, randoms
+
+
+def _read_randoms(
+    options: LensesWithRandoms, bins: list[LensBin], footprint: Footprint | None, team: Team
+) -> list[Points]:
+    """Return the catalogue of randoms, if there is one, for each bin; both must cover one area."""
+    if not (given := options.randoms):
+        return []
+    samples = []
+    for arrays in read_bins(given, options.edges, [], lambda r, c: {"weight": r.weights(c)}, team):
+        fraction_inside(sample := Points(**arrays), footprint, given)
+        if footprint:
+            sample = sample.select(footprint.coverage.covers(sample.ra, sample.dec))
+        refuse_duplicates(sample, given.label)
+        samples.append(sample)
+    samples *= len(bins) // len(samples)
+    for (galaxies, _), sample in zip(bins, samples, strict=True):
+        refuse_shared([galaxies, sample], f"{options.label} and its `randoms`")
+        refuse_empty(galaxies, options.label, density_map(sample), f"the randoms {given.label}")
+        refuse_empty(sample, f"the randoms {given.label}", density_map(galaxies), options.label)
+    return samples
 
 
 def _occupied(samples: list[Points], nside: int = 128) -> SkyMap:
@@ -188,7 +233,7 @@ def _occupied(samples: list[Points], nside: int = 128) -> SkyMap:
 
 
 def _systematic(options: MapFile, region: SkyMap) -> Scalars:
-    sky = pixels_within(open_map(options), region)
+    sky = pixels_within(check_frame(open_map(options), options, region), region)
     covered = len(sky.pixels) / len(region.pixels) * (region.nside / sky.nside) ** 2
     values = standardised(sky.values, covered, options.file)
     return Scalars(*sky.centres(), np.ones(len(values)), values)

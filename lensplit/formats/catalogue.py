@@ -3,7 +3,8 @@
 import csv
 import itertools
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import h5py
 import numpy as np
 from astropy.io import fits
 
-from lensplit.arrays import Array
+from lensplit.arrays import Array, Mask
 from lensplit.errors import InputError
 from lensplit.formats.atomic import atomic_path
 from lensplit.formats.containers import format_of, open_fits
@@ -47,23 +48,53 @@ def match_column(wanted: str, present: Sequence[str], path: Path) -> str:
 def read_chunks(path: Path, columns: Sequence[str], *, table: Table = None) -> Iterator[Chunk]:
     """Yield the columns as double-precision arrays, under the names that were asked for.
 
-    The suffix gives the format. ``table`` is a FITS extension, or an HDF5 group or dataset.
+    The suffix gives the format. ``table`` is a FITS extension, or an HDF5 group or dataset. An
+    entry that the file marks as missing becomes NaN.
     """
     suffix, columns = _suffix(path), list(dict.fromkeys(columns))
     if suffix in (".fits", ".fit", ".fts"):
         kind, chunks = "a FITS table", _fits_chunks(path, columns, table)
     elif suffix in (".h5", ".hdf5", ".hdf"):
         kind, chunks = "an HDF5 catalogue", _hdf5_chunks(path, columns, table)
+    elif table is not None:
+        raise InputError(
+            f"{path} holds one table, as only FITS and HDF5 have more; remove `table`."
+        )
     elif suffix in _PARQUET:
         kind, chunks = "a Parquet catalogue", _parquet_chunks(path, columns)
     else:
         kind, chunks = "a UTF-8 text catalogue", _text_chunks(path, columns)
     with reading(path, kind):
-        for chunk in chunks:
-            for name, values in chunk.items():
-                if values.ndim != 1 or values.dtype.kind not in "biuf":
-                    raise InputError(f"{path}: the column {name!r} must hold one number a row.")
-            yield {name: values.astype(float) for name, values in chunk.items()}
+        yield from chunks
+
+
+def _numbers(column: Array, name: str, path: Path) -> Array:
+    if column.ndim != 1 or column.dtype.kind not in "biuf":
+        raise InputError(f"{path}: the column {name!r} must hold one number a row.")
+    return np.array(column, dtype=float)
+
+
+def _chunk(
+    read: Callable[[str], Array], names: Mapping[str, str], present: Collection[str]
+) -> Chunk:
+    """Read the stored columns. astropy keeps the mask of NAME in the column NAME.mask."""
+    chunk = {name: read(stored) for name, stored in names.items()}
+    for name, stored in names.items():
+        if f"{stored}.mask" in present:
+            chunk[name] = np.where(read(f"{stored}.mask"), np.nan, chunk[name])
+    return chunk
+
+
+def fits_nulls(rows: fits.FITS_rec, name: str) -> Mask | bool:
+    """Return which entries equal the column's TNULL, which is given before any scaling."""
+    null = rows.columns[name].null
+    if null is None:
+        return False
+    stored = rows.view(np.ndarray)[name]
+    if stored.dtype.kind == "S":  # an ASCII table
+        return np.strings.strip(stored) == str(null).strip().encode()
+    # astropy gives that of an unsigned column after its offset.
+    return (stored == null) | (rows[name].dtype.kind == "u" and rows[name] == null)
 
 
 def list_tables(path: Path) -> list[tuple[str, int, list[str]]]:
@@ -121,47 +152,83 @@ def _fits_chunks(path: Path, columns: list[str], table: Table) -> Iterator[Chunk
         # Opening anew releases the pages of the last chunk.
         with fits.open(path) as hdus:
             rows = hdus[extension].data[start : start + step]
-            yield {name: np.array(rows[stored]) for name, stored in names.items()}
+            yield _chunk(partial(_fits_column, rows, path), names, present)
+
+
+def _fits_column(rows: fits.FITS_rec, path: Path, name: str) -> Array:
+    values = _numbers(rows[name], name, path)
+    values[fits_nulls(rows, name)] = np.nan
+    return values
+
+
+def hdf5_nodes(root: h5py.HLObject, above: tuple[Any, ...] = ()) -> Iterator[tuple[str, Any]]:
+    """Yield a node and all below it by their paths. Unlike h5py's ``visit``, it follows links."""
+    yield "", root
+    for name, node in root.items() if isinstance(root, h5py.Group) else ():
+        if node is not None and node not in (root, *above):
+            for rest, found in hdf5_nodes(node, (root, *above)):
+                yield f"{name}/{rest}".rstrip("/"), found
 
 
 def _hdf5_columns(root: h5py.HLObject) -> dict[str, Any]:
     """Return every dataset under a node, and every field of a compound one, by its path."""
     present = {}
-
-    def collect(name: str, node: h5py.HLObject) -> None:
+    for name, node in hdf5_nodes(root):
         if isinstance(node, h5py.Dataset) and node.ndim:
             for field in node.dtype.names or [None]:
                 key = f"{name}/{field}".lstrip("/") if field else name
                 present[key] = node.fields(field) if field else node
-
-    if isinstance(root, h5py.Group):
-        root.visititems(collect)
-    else:
-        collect("", root)
     return present
 
 
 def _hdf5_chunks(path: Path, columns: list[str], table: Table) -> Iterator[Chunk]:
     with h5py.File(path) as file:
-        present = _hdf5_columns(file[str(table or "/")])
-        data = {name: present[match_column(name, list(present), path)] for name in columns}
-        lengths = {name: len(column) for name, column in data.items()}
+        root = file[str(table or "/")]
+        present = _hdf5_columns(root)
+        for name in columns if isinstance(root, h5py.Group) else ():
+            _refuse_broken_link(root, name, path)
+        names = {name: match_column(name, list(present), path) for name in columns}
+        lengths = {name: len(present[stored]) for name, stored in names.items()}
         n_rows = max(lengths.values())
         if min(lengths.values()) != n_rows:
             raise InputError(f"{path}: the columns differ in length, {lengths}; name one `table`.")
         _refuse_oversized(n_rows, path)
+
+        def read(rows: slice, name: str) -> Array:
+            # No rows show the shape and type, before a wide column takes any memory.
+            _numbers(present[name][:0], name, path)
+            return _numbers(present[name][rows], name, path)
+
         for start in range(0, n_rows, CHUNK_ROWS):
-            yield {name: column[start : start + CHUNK_ROWS] for name, column in data.items()}
+            yield _chunk(partial(read, slice(start, start + CHUNK_ROWS)), names, present)
+
+
+def _refuse_broken_link(group: h5py.Group, name: str, path: Path) -> None:
+    for part in name.strip("/").split("/")[:-1]:
+        link = group.get(part, getlink=True)
+        if not isinstance(group := group.get(part), h5py.Group):
+            if group is None and isinstance(link, h5py.ExternalLink):
+                raise InputError(
+                    f"{path}: {name} is behind a link to {link.filename}, which cannot be opened; "
+                    "put that file beside this one."
+                )
+            return
 
 
 def _parquet_chunks(path: Path, columns: list[str]) -> Iterator[Chunk]:
     from pyarrow.parquet import ParquetFile
 
+    def read(batch: Any, name: str) -> Array:
+        column = batch[name].cast("int8") if batch[name].type == "bool" else batch[name]
+        return _numbers(column.to_numpy(zero_copy_only=False), name, path)  # a null becomes NaN
+
     with ParquetFile(path) as file:
-        names = {name: match_column(name, file.schema_arrow.names, path) for name in columns}
+        present = file.schema_arrow.names
+        names = {name: match_column(name, present, path) for name in columns}
         _refuse_oversized(file.metadata.num_rows, path)
-        for batch in file.iter_batches(CHUNK_ROWS, columns=sorted(set(names.values()))):
-            yield {n: batch[stored].to_numpy(zero_copy_only=False) for n, stored in names.items()}
+        wanted = [stored for stored in present if stored.removesuffix(".mask") in names.values()]
+        for batch in file.iter_batches(CHUNK_ROWS, columns=wanted):
+            yield _chunk(partial(read, batch), names, present)
 
 
 def _text_header(path: Path, columns: list[str]) -> tuple[int, str, list[str]]:

@@ -107,9 +107,9 @@ def test_a_galactic_mask_gives_the_same_apertures(separations):
 @pytest.fixture
 def shapes(tmp_path):
     def read(columns, **options):
-        zeros = np.zeros(len(columns["e1"]))
+        line = np.linspace(10, 20, len(columns["e1"]))
         write_catalogue(
-            {"ra": zeros, "dec": zeros} | columns,
+            {"ra": line, "dec": line} | columns,
             tmp_path / "s.fits",
             simulated=True,
             overwrite=True,

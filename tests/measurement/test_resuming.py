@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import yaml
@@ -42,5 +45,24 @@ def test_an_interrupted_measurement_resumes_unless_its_inputs_change(
     assert list(tmp_path.iterdir()) == [output]
 
     measure(1)
-    flipped = [source | {"convention": "flip_both"} for source in options["sources"]]
-    assert measure(None, sources=flipped) == (0, n_parts)
+    centred = [source | {"subtract_mean": True} for source in options["sources"]]
+    assert measure(None, sources=centred) == (0, n_parts)
+
+
+def test_a_folder_is_held_until_its_process_dies(files, tmp_path):
+    config, folder = files.folder / "locked.yaml", tmp_path / "out_unfinished"
+    options = {"output": str(tmp_path / "out.fits"), "figures": False, "statistics": "xip"}
+    config.write_text(yaml.safe_dump(files.two_point_options | options))
+    code = (
+        "import pathlib, sys; from measurement.locks import held\n"
+        "with held(pathlib.Path(sys.argv[1])): print(flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code, folder], **pipes) as other:
+        other.stdout.readline()
+        assert (
+            "in use by another run" in CliRunner().invoke(main, ["two-point", str(config)]).output
+        )
+        other.kill()
+    assert CliRunner().invoke(main, ["two-point", str(config)]).exit_code == 0
+    assert not folder.exists()

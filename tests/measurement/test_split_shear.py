@@ -157,8 +157,8 @@ def test_several_apertures_give_what_each_gives_alone(files):
 def test_a_map_that_traces_the_density_fails_its_null_test(files, survey):
     tracers = survey.tracers.galaxies
     counts = np.bincount(hp.ang2pix(64, tracers.ra, tracers.dec, lonlat=True), minlength=49152)
-    hp.write_map(files.folder / "guilty.fits", counts.astype(float))
-    hp.write_map(files.folder / "innocent.fits", np.random.default_rng(4).random(49152))
+    hp.write_map(files.folder / "guilty.fits", counts.astype(float), coord="C")
+    hp.write_map(files.folder / "innocent.fits", np.random.default_rng(4).random(49152), coord="C")
     maps = {"séeing $": "guilty.fits", "depth": "innocent.fits"}
     (result,) = files.split(sources=[], systematics=maps, n_patches=30)
     p_values = {test.name: test.p_value for test in null_tests(result.vector)}

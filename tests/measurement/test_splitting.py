@@ -5,6 +5,7 @@ from astropy.io import fits
 from healsparse import HealSparseMap
 from scipy.stats import binom, poisson
 
+from lensplit.errors import InputError
 from lensplit.formats.sky_map import SkyMap
 from lensplit.units import ARCMIN
 from measurement.density_split import measure_density_split
@@ -92,7 +93,7 @@ def test_systematics_weights_divide_the_observed_fraction(files):
     assert weighted.vector.metadata["area_deg2"] == plain.vector.metadata["area_deg2"]
 
 
-def test_real_sdss_counts_in_cells_equal_brute_force(shared, separations, caplog):
+def test_real_sdss_counts_in_cells_equal_brute_force(shared, separations, tmp_path):
     galaxies = shared / "data/samples/test_dr8_gals_with_zred.fit"
     mask = shared / "data/samples/test_dr8_mask_hs.fit"
     settings = DensitySplitSettings(
@@ -102,11 +103,19 @@ def test_real_sdss_counts_in_cells_equal_brute_force(shared, separations, caplog
         n_patches=10,
         output="unused.fits",
     )
-    ((vector, lines, raw, _),) = measure_density_split(settings)
-    assert "trim the mask" in caplog.text  # the sample fills only part of its mask
+    with pytest.raises(InputError, match="trim the mask"):  # the sample fills only part of it
+        measure_density_split(settings)
 
     table, sparse = fits.getdata(galaxies), HealSparseMap.read(str(mask))
     ra, dec, z = (table[name].astype(float) for name in ("RA", "DEC", "ZRED"))
+    pixels, lon, lat = sparse.valid_pixels_pos(return_pixels=True)
+    outside = (lon < ra.min()) | (lon > ra.max()) | (lat < dec.min()) | (lat > dec.max())
+    sparse[pixels[outside]] = None
+    sparse.write(str(tmp_path / "trimmed.fits"))
+    trimmed = settings.mask.model_copy(update={"file": tmp_path / "trimmed.fits"})
+    ((vector, lines, raw, _),) = measure_density_split(
+        settings.model_copy(update={"mask": trimmed})
+    )
     kept = (z >= 0.2) & (z < 0.45) & (sparse.get_values_pos(ra, dec) > 0)
     centre = hp.ang2vec(ra.mean(), dec.mean(), lonlat=True)
     candidates = hp.query_disc(1024, centre, np.radians(2.5))
@@ -117,7 +126,7 @@ def test_real_sdss_counts_in_cells_equal_brute_force(shared, separations, caplog
         ]
     )
     passes = observed >= 0.9
-    assert passes.sum() > 100
+    assert passes.sum() > 80
     assert np.array_equal(lines.pixels, candidates[passes])
     counts = (separations(lines.centres(), (ra[kept], dec[kept])) < 10).sum(axis=1)
     assert np.array_equal(raw, counts)

@@ -135,10 +135,10 @@ def test_a_kappa_map_gives_one_vector_in_any_ordering_or_way_of_masking(files):
     ra, dec = hp.pix2ang(128, np.arange(12 * 128**2), lonlat=True)
 
     def field(ra, dec):
-        return np.sin(np.radians(40 * ra)) * np.cos(np.radians(30 * dec))
+        return np.sin(np.radians(40 * ra + 1)) * np.cos(np.radians(30 * dec))
 
     def measure(values, mask=None, **header):
-        hp.write_map(files.folder / "other.fits", values, overwrite=True, **header)
+        hp.write_map(files.folder / "other.fits", values, coord="C", overwrite=True, **header)
         kappa = {"file": "other.fits", "mask": mask, "filter": {"apply": False, "ell_max": 256}}
         return files.two_point(kappa=kappa, statistics="galaxy_cmbkappa", bin_slop=0.3)
 
@@ -147,7 +147,7 @@ def test_a_kappa_map_gives_one_vector_in_any_ordering_or_way_of_masking(files):
         measure(hp.reorder(field(ra, dec), r2n=True), nest=True).values, ring.values
     )
     hidden = np.arange(len(ra)) % 7 == 0
-    hp.write_map(files.folder / "holes.fits", (~hidden).astype(np.float32))
+    hp.write_map(files.folder / "holes.fits", (~hidden).astype(np.float32), coord="C")
     masked = measure(field(ra, dec), "holes.fits").values
     for blank, dtype in ((hp.UNSEEN, np.float32), (hp.UNSEEN, float), (np.nan, float)):
         values = np.where(hidden, blank, field(ra, dec)).astype(dtype)
@@ -213,7 +213,7 @@ def test_clusters_are_cut_from_kappa_or_from_everything(files, survey, separatio
 def test_systematics_are_correlated_with_every_field(files, survey):
     tracers = survey.tracers.galaxies
     pixels = hp.ang2pix(64, tracers.ra, tracers.dec, lonlat=True)
-    hp.write_map(files.folder / "copy.fits", 1.0 * np.bincount(pixels, minlength=49152))
+    hp.write_map(files.folder / "copy.fits", 1.0 * np.bincount(pixels, minlength=49152), coord="C")
     angles = {"min_arcmin": 1, "max_arcmin": 30, "n_bins": 1}
     vector = files.two_point(systematics={"copy": "copy.fits"}, statistics="xip", angles=angles)
     p_values = {test.name: test.p_value for test in null_tests(vector)}
