@@ -160,7 +160,9 @@ def split_survey(area_deg2: float, mean_count: float, millions: float) -> None:
     survey = {"area_deg2": area_deg2, "mean_count": mean_count, "sigma_e": 0.28}
     survey |= {"redshifts": [[0.526, 0.277], [0.744, 0.25], [0.967, 0.348]]}
     dump(
-        "survey.yaml", survey=survey | {"sources_per_arcmin2": [millions / area_deg2 / 0.0108] * 3}
+        "survey.yaml",
+        params={"b": 1.54},
+        survey=survey | {"sources_per_arcmin2": [millions / area_deg2 / 0.0108] * 3},
     )
     run("lensplit-covariance mock-catalogue survey.yaml .")
     run("lensplit-measure density-split density_split.yaml --threads 1")
@@ -168,6 +170,7 @@ def split_survey(area_deg2: float, mean_count: float, millions: float) -> None:
         dump(
             "mocks.yaml",
             measurement="density_split.yaml",
+            params={"b": 1.54},
             n_mocks=count,
             n_kept_back=0,
             folder=f"mocks{count}",

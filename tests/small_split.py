@@ -52,6 +52,7 @@ def configure(folder, /, vector=None, sky=None, **options):
         "output": "out.fits",
     }
     defaults |= {"n_mocks": 8, "n_kept_back": 2, "figures": False}
+    options["params"] = {"b": 1.54} | options.get("params", {})
     (folder / "mocks.yaml").write_text(yaml.safe_dump(defaults | options))
     return folder / "mocks.yaml"
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import healpy as hp
 import numpy as np
 
+from covariance.split.bias import require_bias
 from covariance.split.settings import MockSettings
 from covariance.split.survey import MockSurvey, SourceMap, load_survey
 from covariance.split.universe import Universe, stream
@@ -21,6 +22,7 @@ from measurement.shapes import SourceBin
 from measurement.survey_files import Survey, write_survey
 
 MAX_SOURCES = 500_000_000  # 14 GB
+_NUDGE_DEG = 1e-6
 
 
 def write_mock(
@@ -32,6 +34,9 @@ def write_mock(
     """
     check_outputs(folder / "density_split.yaml", overwrite=overwrite)
     survey = load_survey(settings)
+    require_bias(settings, survey.vector)
+    if settings.survey and settings.survey.nuisances and not settings.survey.named:
+        raise InputError("A mock catalogue has no photo-z or shear errors; remove `nuisances`.")
     sizes = [round(source.effective_number) for source in survey.sources]
     if sum(sizes) > MAX_SOURCES:
         raise InputError(
@@ -44,11 +49,15 @@ def write_mock(
     rng = stream(settings.seed, index, "catalogue")
     sky, tracers = universe.draw(rng)
     sources = [
-        SourceBin(_draw_sources(survey, source, size, alm, rng), nz, 1.0)
+        SourceBin(draw_sources(survey, source, size, alm, rng), nz, 1.0)
         for source, size, alm, nz in zip(
             survey.sources, sizes, sky.kappa_alm, survey.vector.sources, strict=True
         )
     ]
+    if settings.params.alpha0 != 1 or settings.params.alpha1:
+        # The members of a clump share a position, as duplicated rows would.
+        nudged = tracers.dec - np.sign(tracers.dec) * _NUDGE_DEG * rng.random(len(tracers))
+        tracers = replace(tracers, dec=nudged)
     aperture, _, n_quantiles = split_settings(survey.vector)
     edges = survey.edges_arcmin.tolist()
     options = {
@@ -62,7 +71,7 @@ def write_mock(
     return write_survey(mock, folder, density_split=options, overwrite=overwrite)["density-split"]
 
 
-def _draw_sources(
+def draw_sources(
     survey: MockSurvey, source: SourceMap, size: int, kappa_alm: Array, rng: np.random.Generator
 ) -> Sources:
     """Draw sources of unit weight that follow a source bin's map, with its shape noise."""

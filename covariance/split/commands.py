@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING
 import click
 
 from lensplit.command import FILE, FOLDER, overwrite_option, quiet_option
+from lensplit.errors import InputError
 
 if TYPE_CHECKING:
     from covariance.split.settings import MockSettings
 
 _processes_option = click.option(
-    "--processes", type=click.IntRange(1), help="Without mpirun. [default: one for each core]"
+    "--processes", type=click.IntRange(1, 1024), help="Without mpirun. [default: one for each core]"
 )
 
 
@@ -29,6 +30,8 @@ def _run(
         from covariance.outputs import Outputs
         from covariance.split.estimate import mock_covariance, parts, validate
 
+        if team.comm and (processes or 1) > 1:
+            raise InputError("Under mpirun each rank is one process; remove --processes.")
         settings = read()
         outputs = Outputs(settings.output, figures=settings.figures, overwrite=overwrite)
         vector = mock_covariance(settings, team)

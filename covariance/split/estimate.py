@@ -9,16 +9,19 @@ import numpy as np
 
 from covariance.attach import with_covariance
 from covariance.report import KeptBack
+from covariance.split.bias import require_bias
 from covariance.split.recipe import Fiducial
 from covariance.split.run import make_mocks
 from covariance.split.settings import MockSettings
 from covariance.split.survey import load_survey
 from lensplit.arrays import Array
+from lensplit.errors import InputError
 from lensplit.formats.cuts import select_density_split
 from lensplit.formats.vector import DataVector
 from lensplit.gaussian import Gaussian, hartlap_factor
 from measurement.parallel import SERIAL, Team
 
+MAX_VALUES = 500_000_000  # of all mocks together, which take 8 GB
 COUNT_FLOOR = 0.002  # the default of the likelihood
 
 log = logging.getLogger("lensplit.covariance")
@@ -43,6 +46,12 @@ class Validation(NamedTuple):
 def mock_covariance(settings: MockSettings, team: Team = SERIAL) -> DataVector:
     """Make the mocks that the folder lacks, and return the data with their covariance."""
     survey = load_survey(settings, team)
+    require_bias(settings, survey.vector)
+    if settings.n_mocks * len(survey.vector.rows) > MAX_VALUES:
+        raise InputError(
+            f"{settings.n_mocks} mocks of {len(survey.vector.rows)} rows pass the limit of "
+            f"{MAX_VALUES} values; lower `n_mocks`, or use wider bins."
+        )
     vector, n_used = survey.vector, settings.n_mocks - settings.n_kept_back
     if team.leads and n_used <= (n_fitted := len(select_density_split(vector).rows)) + 4:
         log.warning(

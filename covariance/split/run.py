@@ -10,6 +10,7 @@ from covariance.split.simulator import Simulator
 from covariance.split.store import Store, describe
 from covariance.split.survey import MockSurvey
 from lensplit.processes import on_workers
+from measurement.locks import held
 from measurement.parallel import SERIAL, Team
 
 log = logging.getLogger("lensplit.covariance")
@@ -21,7 +22,13 @@ def make_mocks(settings: MockSettings, survey: MockSurvey, team: Team = SERIAL) 
     Without MPI, ``team.threads`` is the number of processes. With it, each rank is one process,
     and all must see the same folder.
     """
-    store = Store(settings.mock_folder, describe(settings, survey), len(survey.vector.rows))
+    with held(settings.mock_folder, team):
+        store = Store(settings.mock_folder, describe(settings, survey), len(survey.vector.rows))
+        _fill(store, settings, survey, team)
+    return store
+
+
+def _fill(store: Store, settings: MockSettings, survey: MockSurvey, team: Team) -> None:
     # One thread keeps the order of every sum, and so each mock, the same however it is run.
     with threadpool_limits(1):
         missing, simulator = [], None
@@ -31,7 +38,7 @@ def make_mocks(settings: MockSettings, survey: MockSurvey, team: Team = SERIAL) 
             simulator = Simulator(survey, settings.params, settings.seed, settings.nside_lines)
         missing, simulator = team.from_leader((missing, simulator))
         if simulator is None:
-            return store
+            return
         done = settings.n_mocks - len(missing)
         processes = 1 if team.comm else min(team.threads, len(missing))
         with (
@@ -43,7 +50,6 @@ def make_mocks(settings: MockSettings, survey: MockSurvey, team: Team = SERIAL) 
                 bar.update(min(team.comm.size if team.comm else 1, bar.total - bar.n))
     if team.comm:
         team.comm.Barrier()
-    return store
 
 
 def _make_mock(simulator: Simulator, store: Store, index: int) -> None:

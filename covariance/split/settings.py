@@ -12,6 +12,7 @@ from measurement.settings import ApertureMask
 
 MAX_MOCKS = 100_000
 MAX_LMAX = 4096
+MAX_SOURCE_BINS = 20
 
 
 def _power_of_two(nside: int) -> int:
@@ -39,7 +40,10 @@ Redshift = Annotated[float, Field(ge=0.01, le=2.5)]
 
 
 class Parameters(Options):
-    """The universe of the mocks, under the names that Cobaya uses."""
+    """The universe of the mocks, under the names that Cobaya uses.
+
+    The default ``b`` is that of the named surveys, and any other must state its own.
+    """
 
     omegam: float = Field(default=0.286, ge=0.1, le=1)
     sigma8: float = Field(default=0.82, ge=0.1, le=2)
@@ -64,9 +68,11 @@ class StandIn(Options):
     """An imagined survey on a round footprint: the fields of ``SplitSurvey``."""
 
     area_deg2: float = Field(ge=100, le=41_252)
-    mean_count: float = Field(ge=1)
+    mean_count: float = Field(ge=1, le=20_000)
     max_masked_fraction: float = Field(default=0.2, ge=0, lt=1)
-    redshifts: tuple[tuple[Redshift, Redshift], ...] = Field(min_length=1)
+    redshifts: tuple[tuple[Redshift, Redshift], ...] = Field(
+        min_length=1, max_length=MAX_SOURCE_BINS
+    )
     sources_per_arcmin2: Annotated[tuple[Density, ...], OneOrMore]
     sigma_e: Dispersion
     nuisances: dict[str, Annotated[float, Field(ge=-5, le=5)]] = Field(default_factory=dict)
@@ -81,6 +87,11 @@ class StandIn(Options):
     def survey(self) -> SplitSurvey:
         """The same survey, as ``lensplit.surveys`` describes one."""
         return SplitSurvey(**dict(self))
+
+    @property
+    def named(self) -> bool:
+        """Whether it is one of ``SPLIT_SURVEYS``."""
+        return self.survey in SPLIT_SURVEYS.values()
 
 
 class MockSettings(Supplement):
@@ -119,6 +130,12 @@ class MockSettings(Supplement):
                 not (self.data or self.measurement or self.mask or self.shape_noise),
                 "`survey` replaces `data`, `measurement`, `mask` and `shape_noise`; remove them",
             )
+            for name in Supplement.model_fields:
+                require(
+                    getattr(self, name) is None,
+                    f"`{name}` completes a data file, and `survey` has `redshifts` and angles of "
+                    "its own; remove one of them",
+                )
         elif self.measurement:
             require(not self.mask, "the mask is that of `measurement`; remove `mask`")
         else:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from covariance.split.settings import MockSettings
+from covariance.split.settings import MockSettings, Parameters
 from covariance.split.survey import MockSurvey
 from lensplit.arrays import Array
 from lensplit.errors import InputError
@@ -17,6 +17,8 @@ from lensplit.formats.cuts import split_settings
 from lensplit.formats.reading import reading
 
 _METHOD = 1  # raise this with any change to what a seed gives
+# What a folder means if it is older than a setting. A new key of ``describe`` needs an entry.
+_ASSUMED: dict[str, Any] = Parameters().model_dump()
 
 
 def _digest(arrays: Iterable[Any]) -> str:
@@ -48,28 +50,34 @@ def describe(settings: MockSettings, survey: MockSurvey) -> dict[str, Any]:
     }
 
 
+def recorded(folder: Path) -> dict[str, Any]:
+    """Return the settings of the mocks in a folder, or nothing if it holds none."""
+    record = folder / "settings.json"
+    if not any(folder.glob("mock_*.npy")):
+        return {}
+    if not record.exists():
+        raise InputError(f"{folder} holds mocks but no settings.json; choose another `folder`.")
+    with reading(record, "the settings of mocks"):
+        return _ASSUMED | json.loads(record.read_text(encoding="utf-8"))
+
+
 class Store:
     """``settings.json``, and a file for each mock: its two parts, shape (2, n_row)."""
 
     def __init__(self, folder: Path, description: dict[str, Any], n_rows: int) -> None:
         self.folder, self.description, self._n_rows = folder, description, n_rows
-        self._record = folder / "settings.json"
-        if self._record.exists():
-            with reading(self._record, "the settings of mocks"):
-                old = json.loads(self._record.read_text(encoding="utf-8"))
-                changed = [key for key, value in description.items() if old.get(key) != value]
-            if changed and any(folder.glob("mock_*.npy")):
-                changes = (f"{key} was {old.get(key)} and is {description[key]}" for key in changed)
-                raise InputError(
-                    f"The mocks in {folder} have other settings ({'; '.join(changes)}). Restore "
-                    "those, choose another `folder`, or delete this one."
-                )
-        elif any(folder.glob("mock_*.npy")):
-            raise InputError(f"{folder} holds mocks but no settings.json; choose another `folder`.")
+        old = recorded(folder) or description
+        if changed := [key for key, value in description.items() if old.get(key) != value]:
+            changes = (f"{key} was {old.get(key)} and is {description[key]}" for key in changed)
+            raise InputError(
+                f"The mocks in {folder} have other settings ({'; '.join(changes)}). Restore "
+                "those, choose another `folder`, or delete this one."
+            )
 
     def record_settings(self) -> None:
         """Claim the folder for these settings."""
-        write_text(self._record, json.dumps(self.description, indent=1), overwrite=True)
+        text = json.dumps(self.description, indent=1)
+        write_text(self.folder / "settings.json", text, overwrite=True)
 
     def path(self, index: int) -> Path:
         """Return the file of a mock."""

@@ -1,30 +1,34 @@
 """What mocks need to know of a survey: its rows, its mask, and the weight of its sources."""
 
 from dataclasses import replace
+from numbers import Real
 from typing import NamedTuple
 
 import healpy as hp
 import numpy as np
 
-from covariance.split.settings import MAX_LMAX, MockSettings, ShapeNoise
+from covariance.coverage import require_filled
+from covariance.split.settings import MAX_LMAX, MAX_SOURCE_BINS, MockSettings, ShapeNoise
 from lensplit.arrays import Array, Indices
 from lensplit.errors import InputError
 from lensplit.formats.cuts import split_settings
 from lensplit.formats.rows import DENSITY_SPLIT
 from lensplit.formats.sky_map import SkyMap
-from lensplit.formats.vector import DataVector
+from lensplit.formats.vector import DataVector, refuse_oversized
 from lensplit.units import ARCMIN
 from measurement.footprint import read_footprint, read_fractions
 from measurement.parallel import SERIAL, Team
 from measurement.results import read_all_sources
 from measurement.samples import Sources
-from measurement.settings import DensitySplitSettings
+from measurement.settings import MAX_NSIDE, MAX_QUANTILES, DensitySplitSettings
 from measurement.sphere import count_around_pixels
 
-MAX_SOURCE_BINS = 20
 MAX_TRACERS = 200_000_000
 _LMAX_TIMES_ARCMIN = 1024 * 20
 _MASK_NSIDE = 512
+_NSIDES = [2**order for order in range(MAX_NSIDE.bit_length())]
+_AREA_TOLERANCE = 1.1
+_NOISE_TOLERANCE = 1.25  # a factor 2 in density, or the noise of both components, is 1.41
 
 
 class SourceMap(NamedTuple):
@@ -157,6 +161,12 @@ def load_survey(settings: MockSettings, team: Team = SERIAL) -> MockSurvey:
         mask = measured.mask if measured else settings.mask
         assert mask is not None
         footprint = read_footprint(mask)
+        area = vector.metadata.get("area_deg2", footprint.area_deg2)
+        if not 1 / _AREA_TOLERANCE < area / footprint.area_deg2 < _AREA_TOLERANCE:
+            raise InputError(
+                f"{vector.origin} was measured on an area of {area:.0f} deg2, but the mask "
+                f"{mask.file} has {footprint.area_deg2:.0f}; use the mask that made the file."
+            )
         coverage = footprint.coverage
         fractions = read_fractions(mask) if mask.weights else coverage
         described["max_masked_fraction"] = mask.max_masked_fraction
@@ -172,6 +182,7 @@ def load_survey(settings: MockSettings, team: Team = SERIAL) -> MockSurvey:
 
     if noise:
         sources = uniform_maps(fractions, noise, n_bins, nside)
+        _check_noise(noise, vector)
     elif measured:
         bins = read_all_sources(measured, footprint, team)[0]
         sources = [catalogue_map(source.galaxies, nside) for source in bins]
@@ -192,6 +203,40 @@ def load_survey(settings: MockSettings, team: Team = SERIAL) -> MockSurvey:
             f"the mask, and `mean_count` in {vector.origin}."
         )
     return survey
+
+
+def _check_noise(noise: ShapeNoise, vector: DataVector) -> None:
+    """Refuse a description of the sources that a measured file contradicts."""
+    require_filled(vector, "give `measurement` alone, whose mocks follow the catalogues")
+    sigma_e, density = (vector.extras.get(key) for key in ("sigma_e", "source_density_arcmin2"))
+    if sigma_e is None or density is None:
+        return
+    ratios = np.divide(noise.sigma_e, sigma_e) * np.sqrt(density / noise.sources_per_arcmin2)
+    if abs(np.log(ratios)).max() > np.log(_NOISE_TOLERANCE):
+        densities, sigmas = (", ".join(f"{v:.4g}" for v in array) for array in (density, sigma_e))
+        raise InputError(
+            f"`shape_noise` gives {ratios[abs(np.log(ratios)).argmax()]:.2f} times the noise of "
+            f"the density and dispersion that {vector.origin} records, which are:\n"
+            f"  shape_noise: {{sources_per_arcmin2: [{densities}], sigma_e: [{sigmas}]}}"
+        )
+
+
+def _check_sizes(vector: DataVector) -> None:
+    """Refuse sizes in a data file that no measurement could have had."""
+    n_quantiles, nside = split_settings(vector)[2], vector.metadata.get("nside", 1024)
+    masked = vector.metadata.get("max_masked_fraction", 0)
+    for key, good, allowed in (
+        ("n_quantiles", n_quantiles <= MAX_QUANTILES, f"at most {MAX_QUANTILES}"),
+        ("nside", nside in _NSIDES, f"a power of two up to {MAX_NSIDE}"),
+        ("max_masked_fraction", isinstance(masked, Real) and 0 <= float(masked) < 1, "below 1"),
+    ):
+        if not good:
+            raise InputError(
+                f"{vector.origin} has {key} = {vector.metadata[key]!r}, and mocks need it to be "
+                f"{allowed}; correct that entry of its metadata."
+            )
+    size = len(vector.sources) * n_quantiles * (len(bin_edges(vector)) - 1)
+    refuse_oversized(size, f"With every quantile at every angle, {vector.origin}")
 
 
 def _template(settings: MockSettings, measured: DensitySplitSettings | None) -> DataVector:
@@ -222,7 +267,7 @@ def _rows_to_simulate(vector: DataVector, theta_min: float | None) -> DataVector
     cut = vector.take(kept)
     if cut.statistics != vector.statistics:
         raise InputError(f"{vector.origin} has no shear beyond {lowest:g}'; lower `theta_min`.")
-    bin_edges(cut)
+    _check_sizes(cut)
     square = (len(vector.rows),) * 2
     matrices = {k: v[np.ix_(kept, kept)] for k, v in vector.extras.items() if v.shape == square}
     return replace(cut, extras=vector.extras | matrices)

@@ -21,7 +21,9 @@ from lensplit.errors import InputError
 from lensplit.formats.vector import DataVector
 from lensplit.physics.two_point import filter_at_integers
 from lensplit.units import ARCMIN
-from measurement.footprint import read_fractions
+from measurement.footprint import check_frame, read_fractions
+
+_MOST_ALIASED = 16  # l/nside; the time to fold a spectrum grows as its square
 
 
 class AnalyticCovariance(NamedTuple):
@@ -119,14 +121,21 @@ def _with_filter(vector: DataVector, kappa: KappaMap | None) -> DataVector:
 def _masked_sky(survey: Survey) -> MaskedSky | None:
     if not survey.mask:
         return None
-    kappa_mask = survey.kappa and survey.kappa.mask
+    mask = read_fractions(survey.mask)
+    if not (own := survey.kappa and survey.kappa.mask):
+        return MaskedSky(mask)  # alone, it gives the same in any frame
     return MaskedSky(
-        read_fractions(survey.mask), read_fractions(kappa_mask) if kappa_mask else None
+        check_frame(mask, survey.mask, None), check_frame(read_fractions(own), own, mask)
     )
 
 
 def _filtered_noise(kappa: KappaMap, beam: Array) -> Array:
     """Return the noise spectrum of the filtered convergence, at l = 1, 2, ... like ``beam``."""
+    if len(beam) > _MOST_ALIASED * kappa.nside:
+        raise InputError(
+            f"The CMB filter runs to l = {len(beam)}, and the limit for a `kappa.nside` of "
+            f"{kappa.nside} is {_MOST_ALIASED * kappa.nside}; check both."
+        )
     ell = np.arange(1.0, len(beam) + 1)
     noise: Array | float
     if isinstance(kappa.noise, Path):

@@ -31,6 +31,7 @@ def two_point(config: Path, overwrite: bool) -> None:
     settings = TwoPointCovarianceSettings.read(config)
     outputs = Outputs(settings.output, figures=settings.figures, overwrite=overwrite)
     vector = settings.read_data(settings.data_file)
+    settings.refuse_unused(vector)
     covariance = analytic_covariance(vector, settings)
     click.echo(outputs.write(covariance.attached_to(vector), covariance.parts))
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
+from covariance.coverage import require_contained, require_filled
 from lensplit.errors import InputError
 from lensplit.formats.configuration import OneOrMore, Options, RelativePath
 from lensplit.formats.kappa_filter import BeamFilter
@@ -36,6 +37,8 @@ class KappaMap(Options):
     def _plausible(self) -> Self:
         if not isinstance(self.noise, Path) and not 0 < self.noise < 1e-3:
             raise ValueError("`noise` is a positive power in steradians, such as 3e-7 for Planck")
+        if self.seed and not self.realisations:
+            raise ValueError("`seed` is that of the `realisations`; give those, or remove it")
         return self
 
 
@@ -85,10 +88,23 @@ class Survey(Options):
                 f"{vector.origin} has cross-correlations with CMB lensing; describe that map, as "
                 "in `kappa: {nside: 2048, noise: noise.txt}`."
             )
+        if self.kappa and (nside := vector.metadata.get("kappa_nside", 0)) not in (
+            0,
+            self.kappa.nside,
+        ):
+            raise InputError(
+                f"{vector.origin} was measured on a map of nside {nside}, but `kappa.nside` is "
+                f"{self.kappa.nside}; give the resolution of that map."
+            )
+        if "src" in roles:
+            require_filled(vector, "measure again, with a mask that the sources fill")
+        if {"xip", "xim"} & set(vector.statistics):
+            require_contained(vector, "measure again, with the sources cut to the mask")
         if "pair_counts" in vector.extras and not self.randoms_per_lens:
             measured = json.loads(vector.metadata.get("settings", "{}"))
-            if not any(lenses["randoms"] for lenses in measured.get("lenses", ())):
-                found["randoms_per_lens"] = measured.get("randoms_per_lens")
+            drawn = not any(lenses["randoms"] for lenses in measured.get("lenses", ()))
+            asked = measured.get("randoms_per_lens") if drawn else None
+            found["randoms_per_lens"] = asked or vector.metadata.get("randoms_per_lens")
         return self.model_copy(
             update=found | {"kappa": self.kappa if "cmbkappa" in roles else None}
         )
@@ -100,3 +116,20 @@ class TwoPointCovarianceSettings(Survey, Supplement):
     data_file: RelativePath
     output: RelativePath
     figures: bool = True
+
+    def refuse_unused(self, vector: DataVector) -> None:
+        """Refuse an option that describes something which the file does not hold."""
+        roles = {role for row in vector.rows for role, _ in row.tracers}
+        for name, used, what in (
+            ("lens_density_arcmin2", "lens" in roles, "lenses"),
+            ("randoms_per_lens", "lens" in roles, "lenses"),
+            ("source_density_arcmin2", "src" in roles, "sources"),
+            ("sigma_e", "src" in roles, "sources"),
+            ("kappa", "cmbkappa" in roles, "a CMB map"),
+            ("angles", not all(row.theta_max for row in vector.rows), "bins that lack edges"),
+        ):
+            if getattr(self, name) and not used:
+                raise InputError(
+                    f"{vector.origin} has no rows with {what}, so `{name}` would be ignored; "
+                    "remove it, or check `data_file`."
+                )

@@ -12,7 +12,10 @@ from click.testing import CliRunner
 from small_split import configure, data_vector, holey_mask
 
 from covariance.cli import main
+from covariance.split.recipe import Fiducial
+from covariance.split.settings import Parameters
 from lensplit.formats.reader import read_vector
+from measurement.locks import held
 
 COMMAND = [sys.executable, "-c", "from covariance.cli import main; main()", "mocks", "--quiet"]
 MPIRUN = [Path(sys.executable).with_name("mpirun"), "-n", "2"]
@@ -102,6 +105,13 @@ def test_changed_settings_refuse_to_mix(serial, tmp_path, change, named):
     assert named in result.output
 
 
+def recording(extras=(), **metadata):
+    vector = data_vector()
+    vector.extras.update({name: np.array(values) for name, values in dict(extras).items()})
+    vector.metadata.update(metadata)
+    return vector
+
+
 NO_EDGES = tuple(row._replace(theta_min=0, theta_max=0) for row in data_vector().rows)
 
 
@@ -122,6 +132,18 @@ NO_EDGES = tuple(row._replace(theta_min=0, theta_max=0) for row in data_vector()
         ({"output": "data.fits"}, "lose its smallest angles"),
         ({"vector": replace(data_vector(), rows=NO_EDGES)}, "theta_min and theta_max"),
         ({"vector": data_vector(mean_count=1e7)}, "the limit is"),
+        ({"vector": recording(n_quantiles=10**8)}, "n_quantiles = 100000000"),
+        ({"vector": recording(nside=2**20)}, "nside = 1048576"),
+        ({"vector": recording(area_deg2=300)}, "use the mask that made the file"),
+        ({"vector": recording({"source_coverage": [1, 0.5]})}, "bin 2 cover only 50%"),
+        (
+            {"vector": recording({"sigma_e": [0.02] * 2, "source_density_arcmin2": [0.025] * 2})},
+            "sources_per_arcmin2: [0.025, 0.025]",
+        ),
+        (
+            dict.fromkeys(["data", "mask", "shape_noise"]) | {"survey": "des", "lens_nz": "a.txt"},
+            "`lens_nz` completes a data file",
+        ),
     ],
 )
 def test_bad_input_is_refused_before_any_mock(tmp_path, options, message):
@@ -129,3 +151,25 @@ def test_bad_input_is_refused_before_any_mock(tmp_path, options, message):
     assert result.exit_code == 1
     assert message in result.output
     assert not list(tmp_path.glob("*_mocks"))
+
+
+def test_the_bias_is_asked_for_with_the_one_that_fits(tmp_path):
+    vector = data_vector()
+    config = configure(
+        tmp_path, replace(vector, values=Fiducial(vector, Parameters(b=2.4)).predict())
+    )
+    config.write_text(config.read_text().replace("params:\n  b: 1.54\n", ""))
+    assert "params: {b: 2.40}" in run(config).output
+    drawn = CliRunner().invoke(main, ["mock-catalogue", str(config), str(tmp_path / "sky")])
+    assert "bias, which is not stated" in drawn.output
+
+
+def test_a_folder_in_use_is_refused_once_by_all_ranks(tmp_path):
+    config = configure(tmp_path)
+    with held(tmp_path / "out_mocks"):
+        assert "in use by another run" in run(config).output
+        result = subprocess.run(
+            [*MPIRUN, *COMMAND, config], capture_output=True, text=True, timeout=600, check=False
+        )
+    assert result.returncode
+    assert result.stderr.count("in use by another run") == 1

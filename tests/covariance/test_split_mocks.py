@@ -84,7 +84,12 @@ def test_a_mock_catalogue_is_measured_as_one_of_the_mocks(tmp_path):
     assert measured.metadata["mean_count"] == pytest.approx(60, rel=0.05)
     assert measured.extras["source_density_arcmin2"] == pytest.approx(0.02, rel=0.01)
     write_sacc(measured, measurement.output)
-    options = {"output": tmp_path / "new.fits", "n_mocks": 60, "n_kept_back": 0}
+    options = {
+        "output": tmp_path / "new.fits",
+        "n_mocks": 60,
+        "n_kept_back": 0,
+        "params": {"b": 1.54},
+    }
     vector = mock_covariance(MockSettings(measurement=config, **options))
     tested = replace(vector, extras=vector.extras | {"mocks_kept_back": vector.values[None]})
     (chi2,), dof = validate(tested).kept_back

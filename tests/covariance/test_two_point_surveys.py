@@ -77,7 +77,7 @@ def measured(tmp_path_factory):
     source = survey.sources[0]
     weights = np.random.default_rng(0).uniform(0.1, 1, len(source.galaxies))
     source = source._replace(galaxies=replace(source.galaxies, weight=weights))
-    survey = survey._replace(sources=[source])
+    survey = survey._replace(sources=[source], kappa=survey.kappa.at_nside(1024))
     angles = {"min_arcmin": 5, "max_arcmin": 160, "n_bins": 3}
     options = {"angles": angles, "n_patches": 5, "randoms_per_lens": 2, "bin_slop": 0.3}
     paths = write_survey(survey, tmp_path_factory.mktemp("survey"), two_point=options)
@@ -86,7 +86,7 @@ def measured(tmp_path_factory):
 
 def test_pure_noise_of_a_measurement_matches_sums_over_its_pairs(measured):
     survey, vector = measured
-    options = Survey(kappa={"nside": 128, "noise": 5e-7}, params={"b1": 1}, halo_model=False)
+    options = Survey(kappa={"nside": 1024, "noise": 5e-7}, params={"b1": 1}, halo_model=False)
     noise = np.diag(analytic_covariance(vector, options).parts["pure noise"])
     sources, lenses = survey.sources[0].galaxies, survey.tracers.galaxies
 
@@ -107,7 +107,7 @@ def test_pure_noise_of_a_measurement_matches_sums_over_its_pairs(measured):
 def test_the_command_keeps_all_but_the_old_covariances_labels(measured, tmp_path):
     _, vector = measured
     vector = replace(vector, metadata=vector.metadata | {"n_mocks": 9, "note": "Zoë's $run"})
-    options = {"kappa": {"nside": 128, "noise": 5e-7}, "params": {"b1": 1}, "figures": True}
+    options = {"kappa": {"nside": 1024, "noise": 5e-7}, "params": {"b1": 1}, "figures": True}
     result = run_two_point(tmp_path, vector, **options)
     assert "18 simulated rows" in result.output
     written = read_vector(tmp_path / "out.fits")
@@ -124,6 +124,25 @@ def test_the_command_keeps_all_but_the_old_covariances_labels(measured, tmp_path
     again = analytic_covariance(written, recorded).total
     np.testing.assert_allclose(again, written.covariance, rtol=1e-6)
     assert "--overwrite" in run_two_point(tmp_path, vector, **options).output
+
+
+@pytest.mark.parametrize(
+    ("extras", "options", "message"),
+    [
+        ({"source_coverage": 0.5}, {}, "cover only 50% of the mask"),
+        ({"sources_in_mask": 0.6}, {}, "only 60% of their area in the mask"),
+        ({}, {"kappa": {"nside": 256, "noise": 5e-7}}, "measured on a map of nside 1024"),
+        ({}, {"kappa": {"nside": 1024, "noise": 5e-7, "seed": 1}}, "`seed` is that of"),
+        ({}, {"angles": {"n_bins": 3}}, "`angles` would be ignored"),
+    ],
+)
+def test_what_the_measured_file_contradicts_is_refused(
+    measured, tmp_path, extras, options, message
+):
+    _, vector = measured
+    vector = replace(vector, extras=vector.extras | {k: np.array([v]) for k, v in extras.items()})
+    usual = {"kappa": {"nside": 1024, "noise": 5e-7}, "params": {"b1": 1}}
+    assert message in run_two_point(tmp_path, vector, **usual | options).output
 
 
 def test_the_report_shows_the_jackknife_and_the_mocks_kept_back(measured):
