@@ -131,7 +131,8 @@ def jackknife(draws: int) -> None:
         LinesOfSight.from_mask(mask, 20, nside=256),
     )
     raw = lines.count(tracers.ra, tracers.dec)
-    split = JackknifeSplit(lines, raw, assign_patches(centres, *lines.centres()), 5)
+    patches = {n: assign_patches(patch_centres(points, n), *lines.centres()) for n in (40, 10)}
+    splits = {n: JackknifeSplit(lines, raw, own, 5) for n, own in patches.items()}
     found: dict[str, list[Array]] = {}
     for _ in range(draws):
         sources = Sources(*points.columns, rng.normal(size=2 * len(points)).view(complex))
@@ -141,9 +142,10 @@ def jackknife(draws: int) -> None:
                 found.setdefault(name, []).append(
                     np.hstack(mean(correlator.sums([pair])[pair]).signals)
                 )
-        (sums,) = shear_sums([split], sources, edges, 0, SERIAL)
-        contrast = quantile_contrast(sums[..., 0], sums[..., 2])
-        found.setdefault("density split", []).append(contrast.reshape(len(contrast), -1))
+        for n, split in splits.items():
+            (sums,) = shear_sums([split], sources, edges, 0, SERIAL)
+            contrast = quantile_contrast(sums[..., 0], sums[..., 2]).reshape(len(sums), -1)
+            found.setdefault(f"density split, {n} patches", []).append(contrast)
     for name, runs in found.items():
         estimated = np.mean([np.diag(jackknife_covariance(run)) for run in runs], axis=0)
         ratio = 1 / np.mean(np.square([run[0] for run in runs]) / estimated)

@@ -72,10 +72,12 @@ class _Cells:
     def __init__(self, sources: Sources) -> None:
         self.nside = 8192
         index = self._index(sources)
-        self.pixels = np.unique(index)
-        while len(self.pixels) > min(_MOST_CELLS, len(sources) / 2) and self.nside > 1:
-            self.nside, self.pixels = self.nside // 2, np.unique(self.pixels // 4)
-        place = self.pixels.searchsorted(index // (8192 // self.nside) ** 2)
+        pixels, place = np.unique(index, return_inverse=True)
+        while len(pixels) > min(_MOST_CELLS, len(sources) / 2) and self.nside > 1:
+            first = np.diff(pixels // 4, prepend=-1) > 0
+            pixels, place = pixels[first] // 4, (first.cumsum() - 1)[place]
+            self.nside //= 2
+        self.pixels = pixels
         shear = sources.weight * (sources.shear - np.average(sources.shear, weights=sources.weight))
         self.shear = np.bincount(place, shear.real) + 1j * np.bincount(place, shear.imag)
         self._blocks = np.unique(self.pixels // _BLOCK, return_inverse=True)[1]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import healpy as hp
 import numpy as np
 
-from covariance.coverage import require_filled
+from covariance.coverage import require_contained, require_filled
 from covariance.split.settings import MAX_LMAX, MAX_SOURCE_BINS, MockSettings, ShapeNoise
 from lensplit.arrays import Array, Indices
 from lensplit.errors import InputError
@@ -207,7 +207,8 @@ def load_survey(settings: MockSettings, team: Team = SERIAL) -> MockSurvey:
 
 def _check_noise(noise: ShapeNoise, vector: DataVector) -> None:
     """Refuse a description of the sources that a measured file contradicts."""
-    require_filled(vector, "give `measurement` alone, whose mocks follow the catalogues")
+    for require in (require_filled, require_contained):
+        require(vector, "give `measurement` alone, whose mocks follow the catalogues")
     sigma_e, density = (vector.extras.get(key) for key in ("sigma_e", "source_density_arcmin2"))
     if sigma_e is None or density is None:
         return
