@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 import numpy as np
 import yaml
+from lensplit.physics.two_point import TwoPointModel
 from scipy.stats import chi2
 from threadpoolctl import threadpool_limits
 
@@ -17,12 +18,11 @@ from covariance.two_point.des_y1 import DES_Y1
 from covariance.two_point.fields import Fields
 from covariance.two_point.settings import Survey
 from lensplit.arrays import Array
-from lensplit.formats.cuts import select_two_point
 from lensplit.formats.reader import read_vector
-from lensplit.formats.rows import TWO_POINT
-from lensplit.formats.vector import DataVector
-from lensplit.gaussian import Gaussian
-from lensplit.physics.two_point import TwoPointModel
+from lensplit.inference.gaussian import Gaussian
+from lensplit.vector.cuts import select_two_point
+from lensplit.vector.data import DataVector
+from lensplit.vector.rows import TWO_POINT
 
 YAML = Path(__file__).parent.parent / "yaml"
 CROSS = ["galaxy_cmbkappa", "shear_cmbkappa"]

@@ -22,8 +22,8 @@ from lensplit import surveys
 from lensplit.arrays import Array
 from lensplit.formats.kappa_filter import BeamFilter
 from lensplit.formats.sky_map import SkyMap, read_map
-from lensplit.formats.vector import DataVector
 from lensplit.units import ARCMIN
+from lensplit.vector.data import DataVector
 from measurement.harmonic import PixelTransform, annulus_filters, cross_power
 from measurement.results import angular_rows
 

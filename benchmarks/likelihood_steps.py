@@ -19,7 +19,8 @@ import numpy as np
 import pyccl
 from cobaya.model import Model, get_model
 
-from cobaya_tools.models import build_model, central_point, load_configuration
+from cobaya_tools.models import build_model, load_configuration
+from likelihoods.fitting import central_point
 
 YAML = Path(__file__).parent.parent / "yaml"
 RNG = np.random.default_rng(0)

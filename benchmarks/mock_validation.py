@@ -14,8 +14,8 @@ from cobaya_tools import models
 from covariance.split.estimate import validate
 from covariance.split.settings import nuisance_names
 from lensplit.arrays import Array
-from lensplit.formats.cuts import select_density_split
 from lensplit.formats.reader import read_vector
+from lensplit.vector.cuts import select_density_split
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 TRUTH = {"omegam": 0.286, "sigma8": 0.82, "b": 1.54, "alpha0": 1.0, "alpha1": 0.0}

@@ -96,7 +96,8 @@ def time_steps() -> None:
     """Time the steps of ``whole.yaml`` in which everything moves, and only the last parameter."""
     import numpy as np
 
-    from cobaya_tools.models import build_model, central_point, load_configuration
+    from cobaya_tools.models import build_model, load_configuration
+    from likelihoods.fitting import central_point
 
     model = build_model(load_configuration("whole.yaml"))
     centre = np.array(list(central_point(model).values()))

@@ -11,7 +11,7 @@ from lensplit import surveys
 from lensplit.formats.catalogue import write_catalogue
 from lensplit.formats.kappa_filter import BeamFilter
 from lensplit.formats.sky_map import SkyMap, write_map
-from lensplit.formats.vector import DataVector, Nz
+from lensplit.vector.data import DataVector, Nz
 from measurement.footprint import draw_points
 from measurement.results import angular_rows
 from measurement.samples import Points, Sources

@@ -18,9 +18,9 @@ from cobaya_tools import models
 from cobaya_tools.chains import load_chain
 from cobaya_tools.goodness import goodness_of_fit
 from cobaya_tools.models import load_configuration
+from lensplit import read
 from lensplit.command import Commands
 from lensplit.formats.sacc_file import write_sacc
-from likelihoods.data_files import load
 
 YAML = Path(__file__).parent.parent / "yaml"
 packages_option = click.option("--packages-path", default="packages", show_default=True)
@@ -86,7 +86,7 @@ def larger_models(mocks: int) -> None:
 
     As in Appendix D of Gruen et al. (2018), the nuisance parameters are fixed at zero.
     """
-    bundled = load("des_density_split.fits")
+    bundled = read("des_density_split.fits")
     for index, values in enumerate(bundled.extras["mocks_kept_back"][:mocks]):
         log_z = {}
         with tempfile.TemporaryDirectory() as folder:
@@ -114,7 +114,7 @@ def p_values(names: tuple[str, ...]) -> None:
     for name in names:
         with models.build_model(load_configuration(YAML / f"{name}.yaml")) as model:
             (like,) = models.our_likelihoods(model)
-            bundled, data = load(like.data_file), like.vector
+            bundled, data = read(like.data_file), like.vector
             index = [bundled.rows.index(row) for row in data.rows]
             for mock in bundled.extras["mocks_kept_back"]:
                 # The likelihood gives the counts an error, `count_floor`, that the mocks lack.

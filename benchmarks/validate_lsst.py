@@ -8,16 +8,16 @@ from pathlib import Path
 import camb
 import click
 import numpy as np
+from lensplit.physics.two_point import TRANSFORMS, TwoPointModel, edges_in_radians
 from scipy.integrate import cumulative_trapezoid
 from scipy.interpolate import CubicSpline
 
 from covariance.two_point.fields import Fields
 from lensplit.arrays import Array
 from lensplit.formats.reader import read_vector
-from lensplit.formats.vector import DataVector
-from lensplit.gaussian import Gaussian
+from lensplit.inference.gaussian import Gaussian
 from lensplit.physics.transforms import weights_at_integers
-from lensplit.physics.two_point import TRANSFORMS, TwoPointModel, edges_in_radians
+from lensplit.vector.data import DataVector
 
 POINT = {"omegam": 0.31, "omegab": 0.049, "H0": 68.0, "omnuh2": 1e-3, "ns": 0.96, "As": 2.1e-9}
 BIAS, A_IA = 1.7, 0.5

@@ -1,4 +1,4 @@
-# The likelihoods tell this theory their bins and angles, and name its parameters.
+# The likelihoods tell this theory their bins and angles.
 
 # On a Boltzmann code, the wavenumber [1/Mpc] past which P(k) continues as a power law.
 k_max: 10

@@ -1,12 +1,9 @@
-"""Cobaya theory components: thin adapters over ``lensplit.physics``."""
+"""Cobaya theory components: thin adapters over ``lensplit.model``."""
 
 from cobaya_theories.cobaya_patches import apply_patches
-from cobaya_theories.density_split import DensitySplit
-from cobaya_theories.error_report import drop_tracebacks
 from cobaya_theories.halofit import Halofit
-from cobaya_theories.limber import Limber
+from cobaya_theories.projections import DensitySplit, Limber
 
 __all__ = ["DensitySplit", "Halofit", "Limber"]
 
 apply_patches()
-drop_tracebacks()

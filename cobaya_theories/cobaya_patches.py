@@ -1,31 +1,39 @@
-"""What we need of Cobaya 3.6 and it has no public way to do. Each patch wraps one function.
+"""What we need of Cobaya 3.6 and it has no public way to do.
 
-They act on runs that use one of our components. ``tests/inference/test_cobaya_patches.py`` fails
+The patches act on runs that use one of our components. ``tests/inference/test_cobaya_patches.py`` fails
 if Cobaya changes one of these functions.
 """
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+import sys
+import traceback
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import wraps
 from pathlib import Path
 from typing import Any
 
 import cobaya.input
+import cobaya.log
 import numpy as np
 from cobaya import mpi
 from cobaya.component import get_component_class
-from cobaya.log import LoggedError
+from cobaya.log import LoggedError, is_debug
 from cobaya.output import Output, OutputReadOnly
+from cobaya.parameterization import Parameterization
+from cobaya.prior import Prior
+from cobaya.sampler import CovmatSampler
 from cobaya.samplers.mcmc.proposal import BlockedProposer
+from cobaya.typing import unset_params
 from cobaya.yaml import InputSyntaxError, yaml_load_file
 
 from cobaya_theories import defaults, resuming
 from cobaya_theories.resuming import Info
 from lensplit.arrays import Array
-from lensplit.errors import InputError
+from lensplit.errors import FORESEEN, InputError, explain
 
 _OURS = ("cobaya_theories.", "likelihoods.", "cobaya_tools.")
+_READERS_OF_A_CHAIN = {"_load__txt", "_load_covmat"}  # functions of Cobaya
 
 
 @contextmanager
@@ -46,6 +54,48 @@ def component_classes(info: Mapping[str, Any]) -> dict[tuple[str, str], Any]:
         for name, given in (info.get(block) or {}).items()
         if isinstance(options := given or {}, Mapping)
     }
+
+
+def replace_priors(model: Any, params: Info, muted: Collection[str]) -> None:
+    """Give a model the priors in ``params``, and make its external priors ``muted`` zero."""
+    external = model.prior.external
+    model.prior = Prior(Parameterization(params, ignore_unused_sampled=True))
+    model.prior.external = {
+        name: prior._replace(logp=lambda **_: 0.0) if name in muted else prior
+        for name, prior in external.items()
+    }
+
+
+def deal_parameters_afresh(component: Any) -> None:
+    """Forget a stored run's list of inputs, which Cobaya would hold a new release to."""
+    component.input_params = unset_params
+
+
+def _initial_covmat(original: Callable[..., Any], sampler: Any, **options: Any) -> Any:
+    """Cobaya's first proposal is diagonal unless a user has one. Ours is the Fisher matrix."""
+    covariance, missing = original(sampler, **options)
+    likelihoods = list(sampler.model.likelihood.values())
+    if missing.all() and all(hasattr(like, "first_proposal") for like in likelihoods):
+        with suppress(InputError):  # the centre is rejected
+            covariance = likelihoods[0].first_proposal(sampler.model)
+    return covariance, missing
+
+
+def _report(original: Callable[..., Any], kind: Any, error: BaseException, trace: Any) -> None:
+    """Cobaya ends with a traceback even for a mistake that has been explained."""
+    log = logging.getLogger("exception handler")
+    torn = any(frame.name in _READERS_OF_A_CHAIN for frame in traceback.extract_tb(trace))
+    logged = isinstance(error, LoggedError | mpi.OtherProcessError | KeyboardInterrupt)
+    if not is_debug() and (torn or logged or isinstance(error, FORESEEN)):
+        if torn:
+            log.critical("%s If the chain's files were cut short, run `lensplit repair`.", error)
+        elif isinstance(error, OSError) and error.errno and not error.filename:  # Cobaya's files
+            log.critical("%s. Put that right, and go on with `cobaya-run --resume`.", error)
+        elif not logged:
+            log.critical("%s", explain(error))
+        log.disabled = True
+    original(kind, error, trace)  # which also ends the other ranks
+    log.disabled = False
 
 
 def _merge_defaults(original: Callable[..., Any], components: Any) -> Any:
@@ -138,6 +188,8 @@ PATCHES: tuple[tuple[Any, str, Callable[..., Any]], ...] = (
     (cobaya.input, "merge_params_info", _merge_params),
     (BlockedProposer, "set_covariance", _set_covariance),
     (Output, "check_and_dump_info", _check_and_dump),
+    (CovmatSampler, "initial_proposal_covmat", _initial_covmat),
+    (cobaya.log, "exception_handler", _report),
 )
 
 
@@ -153,3 +205,5 @@ def apply_patches() -> None:
     """Wrap Cobaya's functions. Importing ``cobaya_theories`` does so, once."""
     for owner, name, patch in PATCHES:
         setattr(owner, name, _wrap(getattr(owner, name), patch))
+    if sys.excepthook is cobaya.log.exception_handler.__wrapped__:
+        sys.excepthook = cobaya.log.exception_handler

@@ -1,10 +1,11 @@
 """The default of a parameter: which of several holds, and what a user may write over it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from lensplit.errors import InputError
+from lensplit.model.parameters import Parameter
 
 UNSTATED = math.nan  # the value of a parameter that only the user can supply
 _NO_EFFECT_ALONE = {"min", "max", "ref", "proposal", "derived"}
@@ -21,6 +22,27 @@ class Default(dict[str, Any]):
         if self.idle:
             return 0
         return 2 if "prior" in self else 3 if math.isnan(self.get("value", 0)) else 1
+
+
+def default_of(parameter: Parameter, *, real: bool = False) -> Default:
+    """Return Cobaya's entry for a parameter. The calibrations of ``real`` data have no default."""
+    entry = Default(value=parameter.default)
+    if parameter.used and parameter.prior:
+        low, high, start = parameter.prior
+        scale = 20 * parameter.step
+        ref = {"dist": "norm", "loc": start, "scale": 2 * scale}
+        entry = Default(prior={"min": low, "max": high}, ref=ref, proposal=scale)
+    elif parameter.used and parameter.calibration and real:
+        entry = Default(value=UNSTATED)
+    entry["latex"], entry.idle = parameter.label, not parameter.used
+    return entry
+
+
+def refuse_implausible(model: Any, parameters: Iterable[Parameter]) -> None:
+    """Check the inputs of a Cobaya model, at the medians of its priors."""
+    inputs = model.parameterization.to_input([float(pdf.median()) for pdf in model.prior.pdf])
+    for parameter in parameters:
+        parameter.check_plausible(inputs.get(parameter.name, math.nan))
 
 
 def for_component(name: str, entry: Any, component: str) -> str:

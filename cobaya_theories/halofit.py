@@ -1,6 +1,5 @@
 """A fast stand-in for a Boltzmann code, in flat LCDM."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,21 +10,18 @@ from cobaya.theory import Theory
 from scipy.interpolate import make_interp_spline
 
 from cobaya_theories.cobaya_patches import reporting_mistakes
-from cobaya_theories.defaults import Default
-from cobaya_theories.plausibility import refuse_implausible
+from cobaya_theories.defaults import Default, default_of, refuse_implausible
 from lensplit import __version__
-from lensplit.arrays import Array
-from lensplit.emulator.boltzmann import Densities
-from lensplit.emulator.domain import is_validated, nearest_validated
-from lensplit.emulator.model import camb_theory
+from lensplit.arrays import Array, Scalar
+from lensplit.model.batches import Point
+from lensplit.model.cosmology import AMPLITUDES, Cosmology, derived
 from lensplit.physics.background import LN_ONE_PLUS_Z, SPEED_OF_LIGHT, Z_STAR, nodes_to_reach
-from lensplit.physics.limber import Multipoles
-from lensplit.physics.matter import LinearTheory, Matter, amplitudes, eisenstein_hu_theory, evolve
-from lensplit.physics.spectra import CmbConvergence
+from lensplit.physics.limber import CmbConvergence
+from lensplit.physics.matter import Matter
 from lensplit.physics.wavenumbers import LN_X
+from lensplit.vector.data import MAX_MULTIPOLE
 
 TOTAL_MATTER = ("delta_tot", "delta_tot")
-_MAX_ELL = 100_000
 
 
 class Halofit(Theory):
@@ -35,23 +31,20 @@ class Halofit(Theory):
 
     @classmethod
     def get_modified_defaults(cls, defaults: dict[str, Any], input_options: Any = None) -> Any:
-        """Leave the neutrinos massless where the transfer function has none."""
-        if (input_options or {}).get("linear") == "eisenstein_hu":
-            defaults["params"]["omnuh2"]["value"] = 0.0
-        return defaults | {"params": {name: Default(p) for name, p in defaults["params"].items()}}
+        """Add the parameters that have a default, and the derived ones."""
+        known = Cosmology((defaults | dict(input_options or {}))["linear"]).parameters
+        params = {name: default_of(p) for name, p in known.items() if p.default is not None}
+        params |= {name: Default(derived=True, latex=known[name].label) for name in AMPLITUDES}
+        return defaults | {"params": params | {"S8": Default(derived=True, latex="S_8")}}
 
     def initialize(self) -> None:
-        """Check the options."""
-        if self.linear not in ("camb_emulator", "eisenstein_hu"):
-            raise LoggedError(
-                self.log, "`linear` is %r; choose camb_emulator or eisenstein_hu.", self.linear
-            )
+        """Start with the smallest tables."""
+        self._cosmology = Cosmology(self.linear)
         # These were only defaults. Kept, they would stop a user from redefining S8.
         self.params: dict[str, Any] = {}
         self._power_z: set[float] = set()
         self._n_z = nodes_to_reach(0)
         self._ell = np.arange(0)
-        self._has_called_camb = False
         self.hide({}, lambda _: True)
 
     def get_version(self) -> str:
@@ -60,7 +53,7 @@ class Halofit(Theory):
 
     def get_can_support_params(self) -> list[str]:
         """List the inputs."""
-        return ["omegam", "omegab", "H0", "ns", "omnuh2", "As", "sigma8"]
+        return list(self._cosmology.parameters)
 
     def get_can_provide_params(self) -> list[str]:
         """List the derived parameters."""
@@ -77,10 +70,13 @@ class Halofit(Theory):
             )
 
     def initialize_with_provider(self, provider: Any) -> None:
-        """Catch a slip of units, such as h for H0."""
+        """Catch a slip of units, such as h for H0, and neutrinos that would be ignored."""
         super().initialize_with_provider(provider)
         with reporting_mistakes(self.log):
-            refuse_implausible(provider.model, {name: name for name in self.input_params})
+            refuse_implausible(provider.model, self._cosmology.parameters.values())
+            self._cosmology.check_neutrinos(
+                provider.model.parameterization.constant_params().get("omnuh2", 1)
+            )
 
     def must_provide(self, **requirements: Any) -> None:
         """Extend the tables to the highest redshift asked for."""
@@ -104,17 +100,13 @@ class Halofit(Theory):
             raise LoggedError(
                 self.log, "Of the CMB there is only pp here; use camb for %s.", others
             )
-        if max(ell_max.values()) > _MAX_ELL:
+        if (highest := max(ell_max.values())) > MAX_MULTIPOLE:
             raise LoggedError(
-                self.log, "Cl is asked for to %s; the limit is %d.", ell_max, _MAX_ELL
+                self.log, "Cl is asked for to %d; the limit is %d.", highest, MAX_MULTIPOLE
             )
         self._n_z = nodes_to_reach(Z_STAR)
-        self._ell = np.arange(max(len(self._ell), max(ell_max.values()) + 1, 100))
-        multipoles = Multipoles(len(self._ell) - 1)
-        self._convergence = CmbConvergence(multipoles)
-        self._to_potential = np.zeros((len(multipoles.ln_nu), len(self._ell)))
-        identity = np.eye(len(multipoles.ln_nu))
-        self._to_potential[:, 2:] = multipoles.unfold(identity, self._ell[2:]) * 2 / np.pi
+        self._ell = np.arange(max(len(self._ell), highest + 1, 100))
+        self._convergence = CmbConvergence(self._ell[2:])
 
     def hide(self, offsets: Mapping[str, float], allows: Callable[[Any], bool]) -> None:
         """Take ``offsets`` off the inputs from now on, and reject true values not allowed."""
@@ -124,38 +116,31 @@ class Halofit(Theory):
         """Tell whether exactly these offsets are taken off."""
         return self._offsets == offsets
 
-    def calculate(self, state: dict[str, Any], want_derived: bool = True, **params: float) -> bool:
-        """Tabulate one cosmology, or reject one that has no cold matter or no fluctuations."""
-        true = params | {name: params[name] - by for name, by in self._offsets.items()}
-        point, amplitude = _densities_and_amplitude(true)
-        physical = min(point.omch2, point.omegab, point.H0, *amplitude.values()) > 0
-        if not (physical and point.omnuh2 >= 0 and self._allows(true)):
-            return False
-        linear = self._linear_theory(point, self._n_z)
-        state["matter"], As, sigma8 = evolve(linear, true["ns"], **amplitude)
-        if self._offsets:
-            # Derived values follow from the shifted ones alone, which need not be physical.
-            point, amplitude = _densities_and_amplitude(params)
-            near = nearest_validated(point)
-            if self.linear == "eisenstein_hu":
-                near = near._replace(omnuh2=0.0)
-            amplitude = {name: abs(value) for name, value in amplitude.items()}
-            As, sigma8 = amplitudes(self._linear_theory(near, 1), params["ns"], **amplitude)
-        s8 = sigma8 * math.sqrt(abs(params["omegam"]) / 0.3)
-        state["derived"] = {"As": As, "sigma8": sigma8, "S8": s8}
-        return True
+    def _true(self, params: Point) -> Point:
+        return {**params, **{name: params[name] - by for name, by in self._offsets.items()}}
 
-    def _linear_theory(self, point: Densities, n_z: int) -> LinearTheory:
-        if self.linear == "camb_emulator":
-            if not (self._has_called_camb or is_validated(point)):
-                self._has_called_camb = True
-                self.log.warning("Calling CAMB, which is far slower, outside the emulator's range.")
-            return camb_theory(point, n_z)
-        if point.omnuh2:
-            raise LoggedError(
-                self.log, "eisenstein_hu has no neutrinos; remove omnuh2, or use camb_emulator."
-            )
-        return eisenstein_hu_theory(point.omegam, point.omegab, point.H0 / 100, n_z)
+    def allows(self, params: Point) -> Scalar:
+        """Tell whether each point has cold matter and fluctuations, and is in any hidden prior."""
+        return self._cosmology.allows(true := self._true(params)) & self._allows(true)
+
+    def is_fast(self, params: Point) -> Scalar:
+        """Tell whether each point is spared a call of CAMB."""
+        return self._cosmology.is_fast(self._true(params))
+
+    def evaluate(self, params: Point) -> tuple[Matter, dict[str, Scalar]]:
+        """Return the matter field and the derived parameters, of one point or a batch."""
+        own = {name: params[name] for name in self.input_params}
+        matter = self._cosmology.matter(self._true(own), self._n_z)
+        # Derived values follow from the shifted ones alone, which need not be physical.
+        shown = self._cosmology.nearest_matter(own) if self._offsets else matter
+        return matter, derived(shown, own["omegam"])
+
+    def calculate(self, state: dict[str, Any], want_derived: bool = True, **params: float) -> bool:
+        """Tabulate one cosmology, or reject it."""
+        if not self.allows(params):
+            return False
+        state["matter"], state["derived"] = self.evaluate(params)
+        return True
 
     def get_matter(self) -> Matter:
         """Return the tables themselves, which spares lensplit's components a conversion."""
@@ -163,7 +148,7 @@ class Halofit(Theory):
 
     def get_Cl(self, ell_factor: bool = False, units: str = "") -> dict[str, Array]:
         """Return the spectrum of the CMB lensing potential, times [l (l + 1)]^2/2 pi on request."""
-        spectrum = self._convergence.reduced_spectrum(self.get_matter()) @ self._to_potential
+        spectrum = np.append([0, 0], 2 / np.pi * self._convergence(self.get_matter()))
         if not ell_factor:
             spectrum[2:] *= 2 * np.pi / (self._ell[2:] * (self._ell[2:] + 1.0)) ** 2
         return {"ell": self._ell, "pp": spectrum}
@@ -201,11 +186,6 @@ class Halofit(Theory):
         k = np.exp(LN_X) / matter.length
         table = matter.ln_nonlinear if nonlinear else matter.ln_linear
         return k, _at_redshifts(table, z) + np.log(2 * np.pi**2 / k**3)
-
-
-def _densities_and_amplitude(params: Mapping[str, float]) -> tuple[Densities, dict[str, float]]:
-    point = Densities(params["omegam"], params["omegab"], params["H0"], params["omnuh2"])
-    return point, {name: params[name] for name in ("As", "sigma8") if name in params}
 
 
 def _at_redshifts(table: Array, z: Array) -> Array:

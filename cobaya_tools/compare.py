@@ -8,8 +8,8 @@ import numpy as np
 
 from cobaya_tools import models
 from cobaya_tools.chains import Chain, Run
+from cobaya_tools.conditional import Conditional, chi_squared, fitted_rows
 from cobaya_tools.evidence import Evidence, external_prior_integral, read_evidence
-from cobaya_tools.forecast import Conditional, chi_squared, fitted_rows
 from lensplit.errors import InputError
 
 # Jeffreys (1961): the least |log10| of the odds for each word.
@@ -99,7 +99,7 @@ def _refuse_other_data(joint: Run, parts: Sequence[Run]) -> None:
         )
 
 
-def evidence_ratio_from_forecast(law: Conditional, rest: Run, evidence: Evidence) -> dict[str, Any]:
+def evidence_ratio_from_draws(law: Conditional, rest: Run, evidence: Evidence) -> dict[str, Any]:
     """Return R with no evidence but that of the second part, as P(D2|D1)/P(D2).
 
     P(D2|D1) is the mean of the conditional density over the posterior of the first part. That

@@ -70,15 +70,15 @@ def compare(
             raise click.UsageError("--joint goes with --kind consistency, and two runs.")
         from numpy.random import default_rng
 
+        from cobaya_tools.conditional import draw_residuals
         from cobaya_tools.evidence import read_evidence
-        from cobaya_tools.forecast import forecast
 
         chain, rest = load_chain(first, burn_in), load_run(others[0])
         evidence = read_evidence(rest)
-        law, whole = forecast(chain, joint, draws, default_rng(0), rest)
+        law, whole = draw_residuals(chain, joint, draws, default_rng(0), rest)
         comparisons.refuse_other_priors(whole, [chain, rest])
         click.echo("\n".join(whole.descriptions))
-        ratio = comparisons.evidence_ratio_from_forecast(law.as_fitted(), rest, evidence)
+        ratio = comparisons.evidence_ratio_from_draws(law.as_fitted(), rest, evidence)
         rows = [{"run": f"{chain.label} + {rest.label}", **ratio}]
     elif kind == "volume":
         chains = [load_chain(path, burn_in) for path in (first, *others)]
@@ -123,14 +123,14 @@ def ppd(
     from numpy.random import default_rng
 
     from cobaya_tools.chains import load_chain
-    from cobaya_tools.forecast import forecast
+    from cobaya_tools.conditional import draw_residuals
     from cobaya_tools.predictive import predictive_plot, predictive_test
 
     run = load_chain(chain, burn_in)
     output = output or Path(f"{run.root}.ppd.png")
     check_outputs(output, json_path, overwrite=overwrite)
     rng = default_rng(seed)
-    law, joint = forecast(run, configuration, draws, rng)
+    law, joint = draw_residuals(run, configuration, draws, rng)
     test = predictive_test(law.by_likelihood(), rng)
     result = {
         "given": run.label,
@@ -157,11 +157,12 @@ def goodness(run: Path, fits: int, seed: int, json_path: Path | None, overwrite:
     from cobaya_tools.chains import Run, load_chain
     from cobaya_tools.constraints import is_bias
     from cobaya_tools.goodness import goodness_of_fit
+    from likelihoods.fitting import start_from_priors
 
     chain = None if run.is_file() and run.suffix.lower() in (".yaml", ".yml") else load_chain(run)
     source = f"{chain.root}.updated.yaml" if chain else run
     with models.build_model(models.load_configuration(source)) as model, models.cobaya_errors():
-        start, scales = models.start_from_chain(chain) if chain else models.start_from_priors(model)
+        start, scales = models.start_from_chain(chain) if chain else start_from_priors(model)
         described = chain or Run(run.with_suffix(""), model.info())
         result = goodness_of_fit(model, start, scales, fits, seed)
     result = {"run": described.label, **result}

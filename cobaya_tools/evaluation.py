@@ -1,19 +1,20 @@
 """Evaluating batches of points, in local processes or on MPI ranks."""
 
 import logging
-import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
+from typing import Any
 
 import dill
 import numpy as np
 from cobaya import mpi
-from cobaya.log import LoggedError, NoLogging
+from cobaya.log import NoLogging
 from cobaya.model import Model, get_model
 
 from lensplit.arrays import Array
 from lensplit.processes import on_workers
+from likelihoods.batches import Posterior
 
 type Batch = Callable[[Array], Array]
 
@@ -25,14 +26,20 @@ def table_width(model: Model) -> int:
 
 def evaluate(model: Model, points: Array) -> Array:
     """Return those of each point, shape (n_point, width). A rejected point has -inf for all."""
-    table = np.full((len(points), table_width(model)), -np.inf)
-    for row, point in zip(table, points, strict=True):
-        result = model.logposterior(point)
-        if math.isnan(result.logpost) or result.logpost == math.inf:
-            raise LoggedError(model.log, "The posterior is %s at a point.", result.logpost)
-        if result.logpost > -math.inf:
-            row[:] = [*result.logpriors, *result.loglikes, *result.derived]
+    result = Posterior(model)(points)
+    table = np.hstack([result.logpriors, result.loglikes, result.derived])
+    table[result.logpost == -np.inf] = -np.inf
     return table
+
+
+def add_samples(collection: Any, model: Model, points: Array, weights: Array, table: Array) -> None:
+    """Put points, and their rows from ``evaluate``, into a Cobaya collection."""
+    cuts = np.cumsum([len(model.prior), len(model.likelihood)])
+    for point, weight, row in zip(points, weights, table, strict=True):
+        logpriors, loglikes, derived = np.split(row, cuts)
+        collection.add(
+            point, logpriors=logpriors, loglikes=loglikes, derived=derived, weight=weight
+        )
 
 
 class _Worker:

@@ -10,11 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from cobaya_tools import models
-from cobaya_tools.best_fit import best_fit
 from cobaya_tools.chains import Chain
 from cobaya_tools.plots import literal, save
 from lensplit.arrays import Array
-from lensplit.figures import SYMBOLS
+from likelihoods.batches import Posterior
+from likelihoods.fitting import best_fit
 from likelihoods.gaussian import GaussianLikelihood
 
 
@@ -33,7 +33,7 @@ def fit_chain(run: Chain) -> list[Fit]:
     """Rebuild a chain's model, and refine its best sample."""
     with models.stored_model(run) as model, models.cobaya_errors():
         ours = models.our_likelihoods(model)
-        model.logposterior(best_fit(model, *models.start_from_chain(run)))
+        model.logposterior(best_fit(Posterior(model), *models.start_from_chain(run)))
         return [Fit(like, like.predict(model.parameterization.input_params())) for like in ours]
 
 
@@ -41,20 +41,20 @@ def _draw(axes: Axes, fit: Fit, index: list[int]) -> None:
     """Draw the rows of one statistic and pair of bins."""
     vector = fit.likelihood.vector
     first = vector.rows[index[0]]
-    curves = np.array([vector.rows[i].quantile * bool(first.theta) for i in index])
+    curves = np.array([vector.rows[i].quantile * bool(first.kind.transform) for i in index])
     x: Array
-    if first.theta:
+    if first.kind.transform:
         x = factor = np.array([vector.rows[i].theta for i in index])
         bins = ",".join(map(str, first.bins[first.statistic == "split_shear" :]))
-        title = rf"$\theta\,{SYMBOLS[first.statistic]}$  {bins}"
+        title = rf"$\theta\,{first.kind.label}$  {bins}"
         axes.set(xscale="log", xlabel=r"$\theta$ [arcmin]", title=title)
         axes.minorticks_off()  # they take most of the time to draw
-    elif first.quantile:
+    elif first.kind.probe == "density_split":
         x, factor = np.array([vector.rows[i].quantile for i in index]), np.ones(len(index))
         axes.set(xlabel="quantile", xticks=x, title="relative count")
     else:
         x, factor = vector.extras["ell"], np.ones(len(index))
-        axes.set(xlabel="$L$", title=r"$[L(L+1)]^2 C_L^{\phi\phi}/2\pi$")
+        axes.set(xlabel="$L$", title=f"${first.kind.label}$")
     errors = np.sqrt(np.diag(fit.likelihood.gaussian.covariance))
     data, error, model = (factor * v[index] for v in (vector.values, errors, fit.prediction))
     for colour, quantile in enumerate(np.unique(curves)):
@@ -72,7 +72,7 @@ def fit_plot(run: Chain, fits: list[Fit], path: Path, *, overwrite: bool) -> Non
     panels: dict[tuple[int, str, tuple[int, ...]], list[int]] = defaultdict(list)
     for number, fit in enumerate(fits):
         for index, row in enumerate(fit.likelihood.vector.rows):
-            panels[number, row.statistic, row.bins if row.theta else ()].append(index)
+            panels[number, row.statistic, row.bins if row.kind.transform else ()].append(index)
     columns = len(panels) if len(panels) < 5 else math.ceil(len(panels) ** 0.5)
     rows = math.ceil(len(panels) / columns)
     width, height = (3.4, 3.6) if rows == 1 else (2.5, 2.0)

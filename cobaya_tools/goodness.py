@@ -8,9 +8,10 @@ from cobaya.model import Model
 from tqdm import tqdm
 
 from cobaya_tools import models
-from cobaya_tools.best_fit import best_fit
 from lensplit.arrays import Array
-from lensplit.gaussian import p_value
+from lensplit.inference.gaussian import p_value
+from likelihoods.batches import Posterior
+from likelihoods.fitting import best_fit
 
 
 def goodness_of_fit(
@@ -21,36 +22,31 @@ def goodness_of_fit(
     What a fit takes off the chi-squared of its noise is, on average, the effective number of
     parameters. That difference scatters far less than chi-squared itself.
     """
-    ours = models.our_likelihoods(model)
-    gaussians = [like.gaussian for like in ours]
+    ours, posterior = models.our_likelihoods(model), Posterior(model)
+    rows = np.array([len(like.vector.rows) for like in ours])
+    # Residuals come whitened for the likelihood, which is wider than Hartlap's factor makes it.
+    widening = np.repeat([(k.chi2_factor / k.gaussian.hartlap) ** 0.5 for k in ours], rows)
 
-    def fit(start: Mapping[str, float]) -> tuple[dict[str, float], list[Array], Array]:
-        point = best_fit(model, start, scales)
-        derived = model.logposterior(point, as_dict=True)["derived"]
-        predictions = [like.predict(model.parameterization.input_params()) for like in ours]
-        chi2 = [g.hartlap * g.chi2(p) for g, p in zip(gaussians, predictions, strict=True)]
-        cosmology = {name: float(derived[name]) for name in ("sigma8", "S8") if name in derived}
-        return point | cosmology, predictions, np.array(chi2)
+    def chi2(whitened: Array) -> Array:
+        return np.add.reduceat(whitened**2, rows.cumsum() - rows)
 
-    point, truths, observed = fit(start)
-    noise = [np.linalg.cholesky(g.covariance / g.hartlap) for g in gaussians]
+    best = best_fit(posterior, start, scales)
+    fit = posterior(best[None])
+    point = dict(zip(model.prior.params, best.tolist(), strict=True))
     rng, absorbed = np.random.default_rng(seed), []
-    try:
-        for _ in tqdm(range(fits), "simulated fits", disable=None):
-            draws = [rng.standard_normal(len(truth)) for truth in truths]
-            for like, truth, factor, draw in zip(ours, truths, noise, draws, strict=True):
-                like.replace_values(truth + factor @ draw)
-            absorbed.append([draw @ draw for draw in draws] - fit(point)[2])
-    finally:
-        for like in ours:
-            like.replace_values(like.vector.values)
-    rows = np.array([len(truth) for truth in truths])
+    for _ in tqdm(range(fits), "simulated fits", disable=None):
+        noise = rng.standard_normal(rows.sum())
+        change = noise * widening - fit.residuals[0]
+        left = posterior(best_fit(posterior, point, scales, change)[None]).residuals[0] + change
+        absorbed.append(chi2(noise) - chi2(left / widening))
+    observed = chi2(fit.residuals[0] / widening).sum()
+    derived = dict(zip(model.derived_params, fit.derived[0].tolist(), strict=True))
     freedom = (rows - np.mean(absorbed, axis=0)).clip(0.01, rows)
     return {
-        "chi2": float(observed.sum()),
+        "chi2": float(observed),
         "rows": int(rows.sum()),
         "degrees_of_freedom": float(freedom.sum()),
         "error": float(np.sum(absorbed, axis=1).std(ddof=1) / fits**0.5),
-        "p_value": p_value(observed.sum(), gaussians, freedom),
-        "best_fit": point,
+        "p_value": p_value(observed, [like.gaussian for like in ours], freedom),
+        "best_fit": point | {name: derived[name] for name in ("sigma8", "S8") if name in derived},
     }

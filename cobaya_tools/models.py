@@ -1,7 +1,6 @@
 """Cobaya models from run configurations."""
 
 import logging
-import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -89,26 +88,6 @@ def choose_likelihood(info: Mapping[str, Any], name: str | None) -> str:
     if name in names or (name is None and len(names) == 1):
         return name or names[0]
     raise InputError(f"The likelihoods of survey data are {names}; choose one with --likelihood.")
-
-
-def central_point(model: Model) -> dict[str, float]:
-    """Return the median of each sampled parameter's ``ref``, or else of its prior."""
-    point = {}
-    for name, ref, prior in zip(
-        model.prior.params, model.prior.ref_pdf, model.prior.pdf, strict=True
-    ):
-        if hasattr(ref, "median"):
-            point[name] = float(ref.median())
-        else:
-            point[name] = float(prior.median() if ref is None or math.isnan(ref) else ref)
-    return point
-
-
-def start_from_priors(model: Model) -> tuple[dict[str, float], dict[str, float]]:
-    """Return a point to start a fit from, and a rough error for each parameter."""
-    proposals = model.parameterization.get_sampled_params_proposals()
-    pdfs = zip(model.prior.params, model.prior.pdf, strict=True)
-    return central_point(model), {name: proposals[name] or pdf.std() / 10 for name, pdf in pdfs}
 
 
 def start_from_chain(run: Chain) -> tuple[dict[str, float], dict[str, float]]:

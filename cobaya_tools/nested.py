@@ -13,7 +13,6 @@ from cobaya.collection import SampleCollection
 from cobaya.log import LoggedError
 from cobaya.sampler import Sampler
 
-import cobaya_theories  # noqa: F401  (it guards resuming)
 from cobaya_tools import evaluation
 from cobaya_tools.chain_files import write_samples
 from lensplit import __version__
@@ -158,14 +157,9 @@ class Nautilus(Sampler):
         order = np.argsort(ln_weights)
         kept = np.sort(order[np.cumsum(np.exp(ln_weights[order])) > _NEGLIGIBLE])
         table = np.array(blobs[kept].tolist())
-        cuts = np.cumsum([len(self.model.prior), len(self.model.likelihood)])
         self.collection = SampleCollection(self.model, name="1", sample_type="nested")
-        weights = np.exp(ln_weights[kept])
-        for point, weight, row in zip(self._from_cube(cube[kept]), weights, table, strict=True):
-            logpriors, loglikes, derived = np.split(row, cuts)
-            self.collection.add(
-                point, logpriors=logpriors, loglikes=loglikes, derived=derived, weight=weight
-            )
+        points, weights = self._from_cube(cube[kept]), np.exp(ln_weights[kept])
+        evaluation.add_samples(self.collection, self.model, points, weights, table)
         self.evidence = {
             "logZ": float(sampler.log_z),
             "logZstd": float(sampler.n_eff**-0.5),

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from cobaya_tools import plots
 from cobaya_tools.chains import Run
-from cobaya_tools.forecast import Conditional, chi_squared
+from cobaya_tools.conditional import Conditional, chi_squared
 from lensplit.arrays import Array
 
 

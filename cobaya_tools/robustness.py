@@ -30,14 +30,13 @@ def variants(
     name = models.choose_likelihood(info, likelihood)
     with models.build_model(info) as model:
         vector = model.likelihood[name].vector
-        clustering = [
-            p
-            for p in model.likelihood[name].survey.names.get("b_src", ())
-            if p in info.get("params", {})
-        ]
-    sources = sorted({n for row in vector.rows for role, n in row.tracers if role == "src"})
+        nuisances = model.likelihood[name].nuisances.values()
+    clustering = [
+        p.name for p in nuisances if p.base_name == "b_src" and p.name in info.get("params", {})
+    ]
+    sources = sorted({n for role, n in vector.tracers if role == "src"})
     if not (drop_source_bins or theta_min or theta_max or no_source_clustering or data_files):
-        angles = [row.theta for row in vector.rows if row.theta]
+        angles = [row.theta for row in vector.rows if row.kind.transform]
         drop_source_bins = [sources[0], sources[-1]] if len(sources) > 1 else []
         if angles:
             theta_min = [2 * vector.metadata.get("aperture_arcmin", round(min(angles)))]

@@ -10,8 +10,9 @@ import numpy as np
 
 from cobaya_tools import models
 from lensplit.errors import InputError
-from lensplit.formats.vector import DataVector
+from lensplit.vector.data import DataVector
 from likelihoods import TwoPoint
+from likelihoods.fitting import central_point
 
 # What stays true of a file when its values are replaced.
 _KEPT = ("aperture_arcmin", "mean_count", "n_quantiles", "area_deg2")
@@ -51,7 +52,7 @@ def simulate(
         info["params"][key] = {"value": value, "drop": dropped}
     with models.build_model(info) as model, models.cobaya_errors():
         source = model.likelihood[name]
-        point = models.central_point(model) | sampled
+        point = central_point(model) | sampled
         loglikes, derived = model.loglikes(point, as_dict=True)
         inputs = model.parameterization.input_params()
         if not np.isfinite(loglikes[name]):

@@ -7,11 +7,11 @@ import numpy as np
 from cobaya.collection import SampleCollection
 from cobaya.model import Model
 from cobaya.yaml import yaml_dump
-from tqdm import tqdm
 
 from cobaya_tools import models
 from cobaya_tools.chain_files import sample_files, write_samples
 from cobaya_tools.chains import Chain
+from cobaya_tools.evaluation import add_samples, evaluate
 from cobaya_tools.goodness import goodness_of_fit
 from lensplit.blinding import Secret
 from lensplit.errors import InputError
@@ -107,6 +107,8 @@ def _opened(
     points = np.transpose([blind[name] - offsets.get(name, 0) for name in model.prior.params])
     points = points.clip(*model.prior.bounds().T)  # the file's rounding can cross an edge
     collection = SampleCollection(model, temperature=temperature)
-    for weight, point in zip(blind["weight"], tqdm(points, source.name, disable=None), strict=True):
-        collection.add(point, logpost=model.logposterior(point), weight=weight)
+    table = np.vstack(
+        [evaluate(model, part) for part in np.array_split(points, len(points) // 2000 + 1)]
+    )
+    add_samples(collection, model, points, blind["weight"], table)
     return collection.data

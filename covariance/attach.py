@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from lensplit.arrays import Array
-from lensplit.formats.vector import DataVector
+from lensplit.vector.data import DataVector
 
 _SAMPLE_SIZES = ("n_mocks", "n_patches")
 

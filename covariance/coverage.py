@@ -3,7 +3,7 @@
 import numpy as np
 
 from lensplit.errors import InputError
-from lensplit.formats.vector import DataVector
+from lensplit.vector.data import DataVector
 
 _LEAST = 0.9  # the errors are then off by 5%
 

@@ -8,7 +8,7 @@ from lensplit.arrays import Array
 from lensplit.figures import save_figure
 from lensplit.formats.atomic import check_outputs
 from lensplit.formats.sacc_file import write_sacc
-from lensplit.formats.vector import DataVector
+from lensplit.vector.data import DataVector
 
 
 class Outputs:

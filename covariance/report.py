@@ -11,7 +11,7 @@ from scipy.stats import chi2
 
 from lensplit.arrays import Array
 from lensplit.errors import InputError
-from lensplit.formats.vector import DataVector
+from lensplit.vector.data import DataVector
 
 _MOST_PIXELS = 1500  # along a side of the correlation matrix; larger ones are averaged down
 

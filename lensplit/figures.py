@@ -8,16 +8,6 @@ from matplotlib.figure import Figure
 from lensplit.errors import InputError
 from lensplit.formats.atomic import atomic_path
 
-SYMBOLS = {
-    "xip": r"\xi_+",
-    "xim": r"\xi_-",
-    "gammat": r"\gamma_\mathrm{t}",
-    "wtheta": "w",
-    "galaxy_cmbkappa": r"w^{\delta\kappa}",
-    "shear_cmbkappa": r"w^{\gamma\kappa}",
-    "split_shear": r"\gamma_\mathrm{t}",
-}
-
 
 def save_figure(
     figure: Figure, path: Path, *, overwrite: bool, dpi: int = 110, **more: Any

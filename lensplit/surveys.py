@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import lognorm, norm
 
-from lensplit.formats.rows import Row
-from lensplit.formats.vector import DataVector, Nz
 from lensplit.physics.background import hubble_without_radiation
+from lensplit.vector.data import DataVector, Nz
+from lensplit.vector.rows import Row
 
 _Z = np.arange(0.005, 3.0, 0.01)
 

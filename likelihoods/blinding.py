@@ -1,6 +1,5 @@
 """The option ``blinding`` of a likelihood, and the blinding of its data."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -9,13 +8,11 @@ import numpy as np
 from cobaya.model import as_requirement_list
 from pydantic import PositiveFloat
 
-from lensplit.arrays import Array
 from lensplit.blinding import OFFSET_RANGE, Secret
 from lensplit.errors import InputError
 from lensplit.formats.configuration import Options
-from lensplit.formats.vector import DataVector
-from lensplit.physics.background import Z_NODES
-from lensplit.physics.matter import Matter, eisenstein_hu_theory, evolve
+from lensplit.model.model import Model
+from lensplit.vector.data import DataVector
 
 type Cosmological = Literal["omegam", "sigma8", "As", "omegab", "H0", "ns", "omnuh2"]
 type Shifted = Literal["omegam", "sigma8", "omegab", "H0", "ns"]
@@ -37,7 +34,7 @@ class Blinding(Options):
 
 def parse_blinding(option: Any, vector: DataVector) -> Blinding | None:
     """Check the option. Unpublished data needs it set, if only to False."""
-    if option is None and vector.metadata.get("unpublished") and not vector.simulated:
+    if option is None and vector.is_unpublished:
         raise InputError(
             f"{vector.origin} holds unpublished data. Blind the run, for example with `blinding: "
             "{secret: blinding.secret, parameters: {omegam: 0.05, sigma8: 0.07}}` after `lensplit "
@@ -54,13 +51,11 @@ def parse_blinding(option: Any, vector: DataVector) -> Blinding | None:
     return blinding
 
 
-def blind_data(
-    vector: DataVector, blinding: Blinding, secret: Secret, predict: Callable[[Matter], Array]
-) -> DataVector:
+def blind_data(vector: DataVector, blinding: Blinding, secret: Secret) -> DataVector:
     """Return the vector scaled by the hidden factors, and moved by the hidden shift.
 
     The shift is the model at a displaced cosmology less the model at a reference one (Muir et al.
-    2020). ``predict`` gives the model at fixed nuisance parameters.
+    2020). The biases are at the start of their default priors, and other nuisances neutral.
     """
     factors = {name: secret.factor(name) for name in blinding.factors}
     values = vector.values * np.array([factors.get(row.statistic, 1.0) for row in vector.rows])
@@ -78,7 +73,11 @@ def blind_data(
                 f"`blinding` has the `shift` {blinding.shift}, which can take the cosmology "
                 f"{_REFERENCE} to an unphysical one; state smaller sigmas."
             )
-        values = values + predict(_matter(**moved)) - predict(_matter(**_REFERENCE))
+        model = Model(vector, linear="eisenstein_hu")
+        biases = {
+            p.name: p.prior[2] for p in model.nuisances.values() if p.base_name == "b" and p.prior
+        }
+        values = values + model.predict(moved | biases) - model.predict(_REFERENCE | biases)
     return replace(vector, values=values, extras={})
 
 
@@ -100,8 +99,3 @@ def unshifted(model: Any, shifted: Any) -> str:
                 "cannot be shifted: with it, use `blinding: parameters` or `factors`."
             )
     return ""
-
-
-def _matter(omegam: float, sigma8: float, omegab: float, H0: float, ns: float) -> Matter:
-    linear = eisenstein_hu_theory(omegam, omegab, H0 / 100, len(Z_NODES))
-    return evolve(linear, ns, sigma8=sigma8)[0]

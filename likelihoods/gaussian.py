@@ -13,11 +13,14 @@ from threadpoolctl import threadpool_limits
 
 from cobaya_theories.cobaya_patches import reporting_mistakes
 from lensplit import __version__
-from lensplit.arrays import Array
+from lensplit.arrays import Array, Scalar
 from lensplit.errors import InputError
 from lensplit.formats.fingerprint import fingerprint
-from lensplit.formats.vector import DataVector
-from lensplit.gaussian import Gaussian
+from lensplit.inference.gaussian import Gaussian
+from lensplit.model.batches import Point
+from lensplit.model.parameters import Parameter
+from lensplit.physics.matter import Matter
+from lensplit.vector.data import DataVector
 from likelihoods.independence import Sample, counting_twice, sample_of
 
 
@@ -64,11 +67,16 @@ class GaussianLikelihood(Likelihood):
         """Return the model at the point that Cobaya last evaluated, given its input parameters."""
         raise NotImplementedError
 
+    def predict_from(self, matter: Matter, params: Point) -> Array:
+        """Return the model of one point or a batch, with no use of Cobaya's state."""
+        raise NotImplementedError
+
     def initialize(self) -> None:
         """Load and check the data."""
         # The matrices are too small to gain from threads, and ranks would fight over the cores.
         chosen = any(f"{name}_NUM_THREADS" in os.environ for name in ("OPENBLAS", "MKL"))
         self._threads = threadpool_limits(None if chosen else 1, user_api="blas")
+        self.nuisances: dict[str, Parameter] = {}
         with reporting_mistakes(self.log):
             vector = self.prepare()
             self._fingerprint = fingerprint(vector)
@@ -119,21 +127,32 @@ class GaussianLikelihood(Likelihood):
             size * math.log(self.chi2_factor / (2 * math.pi)) - self.gaussian.log_determinant
         ) / 2
 
-    def replace_values(self, values: Array) -> None:
-        """Fit other values, such as a simulation, from now on. ``vector`` keeps the data."""
-        self.gaussian.values = values
-        self._states.clear()
+    @property
+    def idle_params(self) -> set[str]:
+        """The nuisance parameters that no fitted row depends on."""
+        return {name for name, parameter in self.nuisances.items() if not parameter.used}
 
-    def chi2(self, params: Mapping[str, float]) -> float:
-        """Return chi-squared with no factor. Cobaya would take a NaN for a rejection."""
+    def allows(self, params: Point) -> Scalar:
+        """Tell whether the nuisance parameters of each point are valid."""
+        return True
+
+    def log_likelihood(self, chi2: Scalar, inputs: Point, derived: dict[str, Any] | None) -> Scalar:
+        """Return ln L at one point or a batch, and fill in any ``derived`` parameters."""
+        return -0.5 * self.chi2_factor * chi2
+
+    def logp(self, _derived: dict[str, float] | None = None, **params: Any) -> float:
+        """Return the log-likelihood. Cobaya would take a NaN for a rejection, so one raises."""
         chi2 = self.gaussian.chi2(self.predict(params))
         if not math.isfinite(chi2):
             raise LoggedError(self.log, "The model is not finite at this point.")
-        return chi2
+        return float(self.log_likelihood(chi2, self.provider.params, _derived))
 
-    def logp(self, **params: Any) -> float:
-        """Return the log-likelihood."""
-        return -0.5 * self.chi2_factor * self.chi2(params)
+    def first_proposal(self, model: Any) -> Array:
+        """Return the covariance of the Fisher matrix, for a sampler that has no other."""
+        from likelihoods.batches import Posterior
+        from likelihoods.fitting import fisher_covariance
+
+        return fisher_covariance(Posterior(model))[1]
 
     def close(self, *args: Any) -> None:
         """Give the linear algebra its threads back."""

@@ -11,8 +11,8 @@ from cobaya.likelihoods.base_classes import DES, CMBlikes
 from cobaya.tools import str_to_list
 
 from lensplit.errors import InputError
-from lensplit.formats.vector import DataVector, Nz
 from lensplit.physics.redshifts import cumulative
+from lensplit.vector.data import DataVector, Nz
 
 _SAME_NZ = 0.002  # the largest gap between the cumulative n(z) of two copies of one sample
 BAND_POWERS = "the band powers of CMB lensing"  # one sky, whichever the release

@@ -8,13 +8,15 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from cobaya.parameterization import Parameterization
-from cobaya.prior import Prior
+import numpy as np
 
 from cobaya_theories import Halofit
-from cobaya_theories.stages import CosmologyStage
+from cobaya_theories.cobaya_patches import replace_priors
+from cobaya_theories.projections import Projection
+from lensplit.arrays import Scalar
 from lensplit.blinding import OFFSET_RANGE, Secret
 from lensplit.errors import InputError
+from lensplit.model.batches import Point
 
 _COVERED = 1 - 1e-9  # of a prior that has no edges
 
@@ -43,25 +45,27 @@ class HiddenPrior:
                 self._constant -= math.log(high - low)
                 del self._true[name]
 
-        external = model.prior.external
-        self._external = [prior for prior in external.values() if set(prior.params) & set(sigmas)]
-        model.prior = Prior(Parameterization(params, ignore_unused_sampled=True))
-        model.prior.external = {
-            name: prior._replace(logp=lambda **_: 0.0) if prior in self._external else prior
-            for name, prior in external.items()
-        }
+        moved = {n: p for n, p in model.prior.external.items() if set(p.params) & set(sigmas)}
+        self._external = list(moved.values())
+        replace_priors(model, params, muted=moved)
 
-    def allows(self, true: Mapping[str, float]) -> bool:
+    def allows(self, true: Point) -> Scalar:
         """Tell whether true values lie within the edges of their priors."""
-        return all(low <= true[name] <= high for name, (low, high) in self._edges.items())
+        allowed = True
+        for name, (low, high) in self._edges.items():
+            allowed = allowed & (low <= true[name]) & (true[name] <= high)
+        return allowed
 
-    def logp(self, shifted: Mapping[str, float]) -> float:
+    def logp(self, shifted: Point) -> Scalar:
         """Return the term to add to a log-likelihood, given all of the input parameters."""
         true = dict(shifted) | {name: shifted[name] - by for name, by in self._offsets.items()}
         return (
             self._constant
-            + sum(float(pdf.logpdf(true[name])) for name, pdf in self._true.items())
-            + sum(prior.logp(**{p: true[p] for p in prior.params}) for prior in self._external)
+            + sum(pdf.logpdf(true[name]) for name, pdf in self._true.items())
+            + sum(
+                np.vectorize(prior.logp, [float])(**{p: true[p] for p in prior.params})
+                for prior in self._external
+            )
         )
 
 
@@ -92,7 +96,7 @@ def _check_that_only_halofit_reads(model: Any, names: list[str], cosmology: set[
     readers = {
         component.get_name(): {*component.input_params, *component.input_params_extra}
         for component in model.components
-        if not isinstance(component, Halofit | CosmologyStage)
+        if not isinstance(component, Halofit | Projection)
     }
     readers |= model.parameterization.input_dependencies
     # An external prior moves into a likelihood, whose cache follows only its own parameters.

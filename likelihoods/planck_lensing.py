@@ -11,8 +11,11 @@ from cobaya.likelihoods.planck_2018_lensing import CMBMarged
 
 from lensplit.arrays import Array
 from lensplit.errors import InputError
-from lensplit.formats.rows import Row
-from lensplit.formats.vector import DataVector
+from lensplit.model.batches import Point
+from lensplit.physics.limber import CmbConvergence
+from lensplit.physics.matter import Matter
+from lensplit.vector.data import DataVector
+from lensplit.vector.rows import Row
 from likelihoods.gaussian import GaussianLikelihood, PublicData
 from likelihoods.independence import BAND_POWERS
 
@@ -85,6 +88,7 @@ class PlanckLensing(GaussianLikelihood, PublicData):
         for windows in filter(None, (reader.bins, reader.linear_correction)):
             lensing = (windows.cols_in == reader.nmaps_required - 1).all(axis=0)
             self._windows[:, reader.pcl_lmin :] += windows.binning_matrix[lensing].sum(axis=0)
+        self._convergence = CmbConvergence(np.arange(2, self._ell_max + 1))
         bands = reader.bins.binning_matrix[0]
         return DataVector(
             rows=tuple(Row("band power", (n + 1,)) for n in range(len(self._offset))),
@@ -105,6 +109,10 @@ class PlanckLensing(GaussianLikelihood, PublicData):
         """Return the band powers of [L (L + 1)]^2 C_L/2 pi."""
         spectrum = self.provider.get_Cl(ell_factor=True)["pp"]
         return self._windows @ spectrum[: self._ell_max + 1] + self._offset
+
+    def predict_from(self, matter: Matter, params: Point) -> Array:
+        """Return the same from the matter field, for a batch."""
+        return 2 / np.pi * self._convergence(matter) @ self._windows[:, 2:].T + self._offset
 
 
 def _description(options: Mapping[str, Any]) -> str:

@@ -7,19 +7,14 @@ from typing import Any
 import numpy as np
 from cobaya.yaml import yaml_load_file
 
-from lensplit.arrays import Array
 from lensplit.configurations import shipped_folder
 from lensplit.errors import InputError
-from lensplit.formats.cuts import select_two_point
 from lensplit.formats.kappa_filter import BeamFilter
-from lensplit.formats.rows import Row
-from lensplit.formats.vector import NO_NZ, DataVector
-from lensplit.physics.matter import Matter
-from lensplit.physics.two_point import TwoPointModel
-from likelihoods import data_files
+from lensplit.vector.cuts import select_two_point
+from lensplit.vector.data import NO_NZ, DataVector
+from lensplit.vector.rows import Row
 from likelihoods.gaussian import PublicData
-from likelihoods.nuisance import Nuisance, calibration, flat, source_nuisances
-from likelihoods.survey import SurveyLikelihood
+from likelihoods.survey import SurveyLikelihood, read_for_cuts
 
 _CUTS = ("statistics", "cuts", "theta_min", "theta_max", "source_bins")
 # Examples for a message: the most cautious of each statistic's cuts in DES Y1 [arcmin].
@@ -42,18 +37,15 @@ class TwoPoint(SurveyLikelihood, PublicData):
     statistics: Any
     cuts: Any
 
-    _product = "two_point_terms"
-    _own_stems = ("b", "m", "A_IA")
-
     @classmethod
     def load(cls, options: Mapping[str, Any]) -> DataVector:
         """Read the file and apply the cuts."""
-        vector = data_files.load(
+        vector = read_for_cuts(
             options["data_file"] or cls.installed_file(options["packages_path"], _INSTALLED_FILE),
             options,
         )
         if options["kappa_filter"] is not None:
-            if not (options.get("version") or any("kappa" in name for name in vector.statistics)):
+            if not (options.get("version") or vector.has_cmb_lensing):
                 raise InputError(f"{vector.origin} has no CMB lensing; remove `kappa_filter`.")
             beam = BeamFilter.parse(options["kappa_filter"], "`kappa_filter`")
             vector = replace(vector, kappa_filter=beam.tabulate())
@@ -102,33 +94,3 @@ class TwoPoint(SurveyLikelihood, PublicData):
         return "cuts:  # arcmin\n" + "".join(
             f"  {name}: [{_LEAST_ANGLES[name]}, 250]\n" for name in self.vector.statistics
         )
-
-    @classmethod
-    def nuisances(cls, vector: DataVector) -> list[Nuisance]:
-        """Default to the flat priors of Table 1."""
-        tracers = {tracer for row in vector.rows for tracer in row.tracers}
-        lenses, sources = ({n for role, n in tracers if role == kind} for kind in ("lens", "src"))
-        n_lens, lensed = len(vector.lenses), (1,) if sources else ()
-        return [
-            Nuisance("b", "b_{#}", flat(0.8, 3.0, 1.7, 0.04), n_lens, lenses, idle=1.0),
-            calibration(vector, "dz_lens", r"\Delta z_\mathrm{l}^{#}", n_lens, lenses),
-            *source_nuisances(vector, sources),
-            Nuisance("A_IA", r"A_\mathrm{IA}", flat(-5.0, 5.0, 0.5, 0.1), used=lensed),
-            Nuisance("eta_IA", r"\eta_\mathrm{IA}", flat(-5.0, 5.0, 0.0, 0.5), used=lensed),
-        ]
-
-    def build_model(self, vector: DataVector) -> TwoPointModel:
-        """Return the model of the rows kept."""
-        return TwoPointModel(vector)
-
-    def predict_at_reference(self, matter: Matter) -> Array:
-        """Return the model at b = 1.7 in every bin."""
-        model, n_lens, n_src = self.survey.model, *(len(self.survey.names[s]) for s in "bm")
-        terms = model.terms(model.cosmology(matter), [0.0] * (n_lens + n_src), 0.0)
-        return model.combine(terms, [1.7] * n_lens, [0.0] * n_src, 0.0)
-
-    def predict(self, params: Mapping[str, float]) -> Array:
-        """Apply the biases, the shear calibration and the amplitude of alignments."""
-        survey = self.survey
-        b, m = survey.values(params, "b"), survey.values(params, "m")
-        return survey.model.combine(self.theory_result(), b, m, survey.value(params, "A_IA"))

@@ -15,7 +15,7 @@ from lensplit.command import FILE, FOLDER, Commands, overwrite_option, quiet_opt
 from lensplit.formats.atomic import check_outputs
 
 if TYPE_CHECKING:
-    from lensplit.formats.vector import DataVector
+    from lensplit.vector.data import DataVector
     from measurement.checkpoints import Checkpoints
     from measurement.parallel import Team
 

@@ -15,7 +15,7 @@ from scipy.spatial import KDTree
 
 from lensplit.arrays import Array, Indices
 from lensplit.errors import InputError
-from lensplit.formats.vector import Nz
+from lensplit.vector.data import Nz
 from measurement.footprint import LensBin
 from measurement.samples import Points, Scalars, Sources
 from measurement.settings import Sdss, Shapes

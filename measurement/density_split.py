@@ -9,8 +9,8 @@ import numpy as np
 from lensplit.arrays import Array, Indices
 from lensplit.errors import InputError
 from lensplit.formats.sky_map import SkyMap
-from lensplit.formats.vector import DataVector, refuse_oversized
 from lensplit.physics.quantiles import quantile_shares
+from lensplit.vector.data import DataVector, refuse_oversized
 from measurement.checkpoints import NO_CHECKPOINTS, Checkpoints
 from measurement.convention import check_conventions, galaxy_matter
 from measurement.footprint import (

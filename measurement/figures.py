@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from lensplit.arrays import Array
-from lensplit.figures import SYMBOLS
-from lensplit.formats.vector import DataVector
 from lensplit.physics.quantiles import quantile_shares
+from lensplit.vector.data import DataVector
+from lensplit.vector.rows import STATISTICS
 from measurement.density_split import SplitMeasurement
 from measurement.results import null_tests
 
@@ -131,7 +131,7 @@ def two_point_signals(vector: DataVector) -> Figure:
             label = str(key[0]) if statistic.endswith("kappa") else f"{key[0]},{key[1]}"
             style = {"color": colour, "markersize": 3, "linewidth": 1, "label": label}
             axes.errorbar(theta, theta * values, theta * errors, fmt="o-", **style)
-        _angular_axes(axes, rf"$\theta\,{SYMBOLS[statistic]}$ [arcmin]")
+        _angular_axes(axes, rf"$\theta\,{STATISTICS[statistic].label}$ [arcmin]")
         # The colours run in order, so a few can stand for many.
         named = axes.containers[:: -(-len(curves) // _MOST_IN_LEGEND)]
         columns = 1 + len(named) // 6

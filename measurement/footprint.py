@@ -13,8 +13,8 @@ from lensplit.errors import InputError
 from lensplit.formats.nz_file import NzFile, read_nz
 from lensplit.formats.placeholders import find_placeholder
 from lensplit.formats.sky_map import SkyMap, describe_header, read_map, value_columns
-from lensplit.formats.vector import Nz
 from lensplit.units import ARCMIN
+from lensplit.vector.data import Nz
 from measurement.coverage import MOST_EMPTY, refuse_empty, verify_equatorial
 from measurement.duplicates import refuse_duplicates
 from measurement.parallel import SERIAL, Team

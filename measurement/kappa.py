@@ -11,8 +11,8 @@ from lensplit.arrays import Array, Indices, Mask
 from lensplit.errors import InputError
 from lensplit.formats.sky_map import SkyMap
 from lensplit.formats.text_table import read_numbers
-from lensplit.formats.vector import KappaFilter
 from lensplit.units import ARCMIN
+from lensplit.vector.data import KappaFilter
 from measurement.footprint import check_frame, open_map, read_fractions, refuse_placeholders
 from measurement.harmonic import PixelTransform
 from measurement.parallel import SERIAL, Team

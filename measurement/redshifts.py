@@ -4,8 +4,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from lensplit.arrays import Array
-from lensplit.formats.vector import Nz
 from lensplit.physics.redshifts import MAX_REDSHIFT
+from lensplit.vector.data import Nz
 
 _CHUNK = 4096
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from lensplit.arrays import Array
 from lensplit.errors import InputError
-from lensplit.formats.rows import Row
-from lensplit.formats.vector import DataVector
+from lensplit.vector.data import DataVector
+from lensplit.vector.rows import Row
 from measurement.coverage import empty_share
 from measurement.duplicates import refuse_shared
 from measurement.footprint import Footprint, LensBin, fraction_inside

@@ -23,8 +23,8 @@ from lensplit.arrays import Array
 from lensplit.formats.configuration import BareFile, OneOrMore, Options, RelativePath, require
 from lensplit.formats.kappa_filter import BeamFilter
 from lensplit.formats.nz_file import NzFile
-from lensplit.formats.rows import STATISTICS, TWO_POINT, Role
 from lensplit.formats.sky_map import Frame, Ordering
+from lensplit.vector.rows import STATISTICS, TWO_POINT, Role
 
 MAX_QUANTILES = 50
 MAX_NSIDE = 2048  # of the lines of sight

@@ -9,7 +9,7 @@ import numpy as np
 from lensplit.arrays import Array, Indices
 from lensplit.errors import InputError
 from lensplit.formats.nz_file import NzFile, read_nz
-from lensplit.formats.vector import Nz
+from lensplit.vector.data import Nz
 from measurement.duplicates import refuse_duplicates
 from measurement.parallel import SERIAL, Team
 from measurement.redshifts import histogram_nz, merged_nz

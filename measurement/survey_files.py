@@ -10,7 +10,7 @@ import yaml
 from lensplit.formats.atomic import atomic_path, check_outputs, write_text
 from lensplit.formats.catalogue import write_catalogue
 from lensplit.formats.sky_map import SkyMap, write_map
-from lensplit.formats.vector import Nz
+from lensplit.vector.data import Nz
 from measurement.footprint import LensBin
 from measurement.locks import held
 from measurement.samples import Sources

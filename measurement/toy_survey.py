@@ -6,7 +6,7 @@ import healpy as hp
 import numpy as np
 
 from lensplit.formats.sky_map import SkyMap
-from lensplit.formats.vector import Nz
+from lensplit.vector.data import Nz
 from measurement.footprint import LensBin, draw_points
 from measurement.harmonic import PixelTransform
 from measurement.samples import Sources

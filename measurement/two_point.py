@@ -11,9 +11,9 @@ import numpy as np
 
 from lensplit.arrays import Array
 from lensplit.errors import InputError
-from lensplit.formats.rows import Row
 from lensplit.formats.sky_map import SkyMap
-from lensplit.formats.vector import DataVector, refuse_oversized
+from lensplit.vector.data import DataVector, refuse_oversized
+from lensplit.vector.rows import Row
 from measurement.checkpoints import NO_CHECKPOINTS, Checkpoints
 from measurement.convention import check_conventions, galaxy_matter, kappa_matter
 from measurement.correlations import Correlation, around, clustering, mean

@@ -10,11 +10,12 @@ from cobaya.model import get_model
 from cobaya.yaml import yaml_load_file
 
 from cobaya_tools.cli import main
-from cobaya_tools.models import central_point, load_configuration
+from cobaya_tools.models import load_configuration
 from lensplit.formats.kappa_filter import BeamFilter
-from lensplit.formats.rows import Row
 from lensplit.formats.sacc_file import write_sacc
-from lensplit.formats.vector import DataVector, Nz
+from lensplit.vector.data import DataVector, Nz
+from lensplit.vector.rows import Row
+from likelihoods.fitting import central_point
 
 YAML = Path(__file__).parent.parent / "yaml"
 Z = np.arange(0.005, 2.5, 0.01)

@@ -8,8 +8,8 @@ from itertools import pairwise
 import numpy as np
 
 from lensplit.formats.reader import read_vector
-from lensplit.formats.rows import TWO_POINT, Row
-from lensplit.formats.vector import DataVector, KappaFilter, Nz
+from lensplit.vector.data import DataVector, KappaFilter, Nz
+from lensplit.vector.rows import TWO_POINT, Row
 
 DES_Y1 = "data/des_y1_3x2pt/des_y1_3x2pt_sacc_data.fits"
 

@@ -7,7 +7,7 @@ from covariance.split.recipe import Fiducial
 from covariance.split.settings import MockSettings, Parameters
 from covariance.split.store import recorded
 from lensplit.errors import InputError, OutOfRangeError
-from lensplit.formats.vector import DataVector
+from lensplit.vector.data import DataVector
 
 
 def fitted_bias(vector: DataVector, params: Parameters) -> float | None:

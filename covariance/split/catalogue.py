@@ -13,8 +13,8 @@ from covariance.split.universe import Universe, stream
 from lensplit.arrays import Array
 from lensplit.errors import InputError
 from lensplit.formats.atomic import check_outputs
-from lensplit.formats.cuts import split_settings
 from lensplit.formats.sky_map import SkyMap
+from lensplit.vector.cuts import split_settings
 from measurement.footprint import LensBin, draw_points
 from measurement.harmonic import shear_at, shear_per_convergence
 from measurement.samples import Sources

@@ -16,9 +16,9 @@ from covariance.split.settings import MockSettings
 from covariance.split.survey import load_survey
 from lensplit.arrays import Array
 from lensplit.errors import InputError
-from lensplit.formats.cuts import select_density_split
-from lensplit.formats.vector import DataVector
-from lensplit.gaussian import Gaussian, hartlap_factor
+from lensplit.inference.gaussian import Gaussian, hartlap_factor
+from lensplit.vector.cuts import select_density_split
+from lensplit.vector.data import DataVector
 from measurement.parallel import SERIAL, Team
 
 MAX_VALUES = 500_000_000  # of all mocks together, which take 8 GB

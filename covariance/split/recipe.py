@@ -3,15 +3,15 @@
 from typing import NamedTuple
 
 import numpy as np
+from lensplit.physics.density_split import DensitySplitModel
+from lensplit.physics.spectra import angular_spectra
 
 from covariance.split.settings import Parameters, nuisance_names
 from lensplit.arrays import Array
-from lensplit.formats.vector import DataVector
 from lensplit.physics import kernels
 from lensplit.physics.background import Z_NODES
-from lensplit.physics.density_split import DensitySplitModel
 from lensplit.physics.matter import eisenstein_hu_theory, evolve
-from lensplit.physics.spectra import angular_spectra
+from lensplit.vector.data import DataVector
 
 _TAIL = 5e-4  # the share of the tracers that lies beyond each end of the overlap
 

@@ -12,7 +12,7 @@ from covariance.split.survey import MockSurvey
 from covariance.split.universe import Universe, stream
 from lensplit.arrays import Array
 from lensplit.errors import InputError
-from lensplit.formats.cuts import split_settings
+from lensplit.vector.cuts import split_settings
 from measurement.map_estimator import MapEstimator, Quantiles
 from measurement.samples import Points
 from measurement.splitting import LinesOfSight

@@ -13,8 +13,8 @@ from covariance.split.settings import Parameters
 from covariance.split.survey import MockSurvey
 from covariance.split.universe import Universe, stream
 from lensplit.arrays import Array
-from lensplit.formats.cuts import split_settings
 from lensplit.units import ARCMIN
+from lensplit.vector.cuts import split_settings
 from measurement.harmonic import PixelTransform, annulus_filters, cross_power
 from measurement.samples import Points
 from measurement.splitting import LinesOfSight, split_by_density

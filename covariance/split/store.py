@@ -13,8 +13,8 @@ from covariance.split.survey import MockSurvey
 from lensplit.arrays import Array
 from lensplit.errors import InputError
 from lensplit.formats.atomic import atomic_path, write_text
-from lensplit.formats.cuts import split_settings
 from lensplit.formats.reading import reading
+from lensplit.vector.cuts import split_settings
 
 _METHOD = 1  # raise this with any change to what a seed gives
 # What a folder means if it is older than a setting. A new key of ``describe`` needs an entry.

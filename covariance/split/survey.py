@@ -11,11 +11,11 @@ from covariance.coverage import require_contained, require_filled
 from covariance.split.settings import MAX_LMAX, MAX_SOURCE_BINS, MockSettings, ShapeNoise
 from lensplit.arrays import Array, Indices
 from lensplit.errors import InputError
-from lensplit.formats.cuts import split_settings
-from lensplit.formats.rows import DENSITY_SPLIT
 from lensplit.formats.sky_map import SkyMap
-from lensplit.formats.vector import DataVector, refuse_oversized
 from lensplit.units import ARCMIN
+from lensplit.vector.cuts import split_settings
+from lensplit.vector.data import DataVector, refuse_oversized
+from lensplit.vector.rows import DENSITY_SPLIT
 from measurement.footprint import read_footprint, read_fractions
 from measurement.parallel import SERIAL, Team
 from measurement.results import read_all_sources

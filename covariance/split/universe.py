@@ -9,9 +9,9 @@ from covariance.split.recipe import Fiducial
 from covariance.split.settings import Parameters
 from covariance.split.survey import MockSurvey, pixels_near
 from covariance.split.tracers import draw_tracers
-from lensplit.formats.cuts import split_settings
 from lensplit.physics.cylinders import top_hat
 from lensplit.units import ARCMIN
+from lensplit.vector.cuts import split_settings
 from measurement.samples import Points
 
 _MARGIN_DEG = 1.0  # the fields are log-normal this far beyond the mask, at least

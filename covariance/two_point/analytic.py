@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from lensplit.physics.two_point import filter_at_integers
 from threadpoolctl import threadpool_limits
 
 from covariance.attach import with_covariance
@@ -18,9 +19,8 @@ from covariance.two_point.masks import MaskedSky, disc_window
 from covariance.two_point.settings import KappaMap, Survey
 from lensplit.arrays import Array
 from lensplit.errors import InputError
-from lensplit.formats.vector import DataVector
-from lensplit.physics.two_point import filter_at_integers
 from lensplit.units import ARCMIN
+from lensplit.vector.data import DataVector
 from measurement.footprint import check_frame, read_fractions
 
 _MOST_ALIASED = 16  # l/nside; the time to fold a spectrum grows as its square

@@ -7,6 +7,7 @@ from itertools import combinations_with_replacement, pairwise, product
 from pathlib import Path
 
 import numpy as np
+from lensplit.physics.two_point import TwoPointModel
 
 from covariance.attach import with_covariance
 from covariance.two_point.analytic import AnalyticCovariance, analytic_covariance
@@ -17,13 +18,12 @@ from covariance.two_point.settings import KappaMap, Survey
 from lensplit import surveys
 from lensplit.arrays import Array
 from lensplit.errors import InputError
-from lensplit.formats.cuts import select_two_point
 from lensplit.formats.kappa_filter import BeamFilter
-from lensplit.formats.rows import Row
 from lensplit.formats.text_table import read_numbers
-from lensplit.formats.vector import DataVector, KappaFilter
-from lensplit.gaussian import Gaussian, resamplings
-from lensplit.physics.two_point import TwoPointModel
+from lensplit.inference.gaussian import Gaussian, resamplings
+from lensplit.vector.cuts import select_two_point
+from lensplit.vector.data import DataVector, KappaFilter
+from lensplit.vector.rows import Row
 from measurement.results import angular_rows
 from measurement.settings import Angles
 

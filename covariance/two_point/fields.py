@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 
 import numpy as np
+from lensplit.physics.spectra import CmbConvergence, angular_spectra
+from lensplit.physics.two_point import TwoPointModel
 
 from covariance.fiducial import AMPLITUDES, COSMOLOGY, fiducial_matter
 from lensplit.arrays import Array
 from lensplit.errors import InputError
-from lensplit.formats.vector import DataVector
 from lensplit.physics import kernels
 from lensplit.physics.limber import LineOfSight, Multipoles
-from lensplit.physics.spectra import CmbConvergence, angular_spectra
-from lensplit.physics.two_point import TwoPointModel
+from lensplit.vector.data import DataVector
 
 
 def nuisance_defaults(vector: DataVector) -> dict[str, float]:

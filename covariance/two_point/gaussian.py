@@ -11,11 +11,11 @@ matrix with no negative eigenvalue.
 from functools import cache
 
 import numpy as np
+from lensplit.physics.two_point import TRANSFORMS
 
 from covariance.two_point.layout import Block, Layout
 from lensplit.arrays import Array
 from lensplit.physics.transforms import Transform, weights_at_integers
-from lensplit.physics.two_point import TRANSFORMS
 from lensplit.units import ARCMIN
 
 _LAST_INTEGER = 3200  # resolves the sharp end of a CMB filter

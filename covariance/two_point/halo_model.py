@@ -8,17 +8,17 @@ from dataclasses import replace
 from importlib.util import find_spec
 
 import numpy as np
+from lensplit.physics.two_point import fold_transforms
 from scipy.interpolate import make_interp_spline
 
 from covariance.two_point.fields import Fields
 from covariance.two_point.layout import Block, Layout
 from lensplit.arrays import Array
 from lensplit.errors import InputError
-from lensplit.formats.vector import DataVector
 from lensplit.physics.background import LN_ONE_PLUS_Z, Z_NODES
 from lensplit.physics.limber import Slices
-from lensplit.physics.two_point import fold_transforms
 from lensplit.physics.wavenumbers import LN_X, sample_table
+from lensplit.vector.data import DataVector
 
 
 def require_pyccl() -> None:

@@ -9,8 +9,8 @@ import numpy as np
 
 from lensplit.arrays import Array, Indices
 from lensplit.errors import InputError
-from lensplit.formats.rows import TWO_POINT, Row
-from lensplit.formats.vector import DataVector
+from lensplit.vector.data import DataVector
+from lensplit.vector.rows import TWO_POINT, Row
 
 MAX_ROWS = 10_000  # each of the five terms then takes 0.8 GB
 MAX_ANNULI = 1200  # 200 angular bins for each of the six statistics

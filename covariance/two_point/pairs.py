@@ -1,13 +1,13 @@
 """The pure-noise term, which depends on how many pairs each angular bin holds."""
 
 import numpy as np
+from lensplit.physics.two_point import edges_in_radians
 
 from covariance.two_point.gaussian import ModeSum
 from covariance.two_point.layout import Block, Layout
 from lensplit.arrays import Array
 from lensplit.errors import InputError
-from lensplit.formats.vector import DataVector
-from lensplit.physics.two_point import edges_in_radians
+from lensplit.vector.data import DataVector
 
 
 def annulus_areas(layout: Layout) -> Array:

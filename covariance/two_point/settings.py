@@ -11,7 +11,7 @@ from lensplit.errors import InputError
 from lensplit.formats.configuration import OneOrMore, Options, RelativePath
 from lensplit.formats.kappa_filter import BeamFilter
 from lensplit.formats.reader import Supplement
-from lensplit.formats.vector import DataVector
+from lensplit.vector.data import DataVector
 from measurement.settings import Angles, Map
 
 FULL_SKY_DEG2 = 41253

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lensplit.arrays import Array
+from lensplit.arrays import Array, Scalar
 
 K_MAX = 15.0  # [1/Mpc]
 Z_MAX = 1100.0  # the lensing spectrum of the CMB needs every redshift up to recombination
@@ -14,10 +14,10 @@ REDSHIFTS = np.expm1(np.linspace(0, 1, 32) ** 1.6 * np.log1p(Z_MAX))
 class Densities(NamedTuple):
     """The four parameters that the transfer function depends on."""
 
-    omegam: float
-    omegab: float
-    H0: float
-    omnuh2: float
+    omegam: Scalar
+    omegab: Scalar
+    H0: Scalar
+    omnuh2: Scalar
 
     @property
     def omch2(self) -> float:

@@ -1,5 +1,8 @@
 """Where the emulator holds."""
 
+import numpy as np
+
+from lensplit.arrays import Scalar
 from lensplit.emulator.boltzmann import Densities
 
 # DES & SPT (2019, arXiv:1810.02322), Table 1, in the order of Densities.
@@ -13,16 +16,17 @@ def cold_fraction(point: Densities) -> float:
     return point.omch2 / (point.omegam * (point.H0 / 100) ** 2)
 
 
-def is_validated(point: Densities) -> bool:
+def is_validated(point: Densities) -> Scalar:
     """Tell whether the emulator may stand in for CAMB at ``point``."""
-    inside = all(low <= value <= high for value, (low, high) in zip(point, PRIOR, strict=True))
-    return inside and cold_fraction(point) >= MIN_COLD_FRACTION
+    inside = cold_fraction(point) >= MIN_COLD_FRACTION
+    for value, (low, high) in zip(point, PRIOR, strict=True):
+        inside = inside & (low <= value) & (value <= high)
+    return inside
 
 
 def nearest_validated(point: Densities) -> Densities:
     """Return ``point`` if it is validated, and otherwise one nearby that is."""
-    point = Densities(
-        *(min(max(x, low), high) for x, (low, high) in zip(point, PRIOR, strict=True))
-    )
+    point = Densities(*(np.clip(x, *edges) for x, edges in zip(point, PRIOR, strict=True)))
     not_cold = point.omegab + point.omnuh2 / (point.H0 / 100) ** 2
-    return point._replace(omegam=max(point.omegam, not_cold / (1 - MIN_COLD_FRACTION) + 1e-12))
+    least = not_cold / (1 - MIN_COLD_FRACTION) + 1e-12
+    return point._replace(omegam=np.maximum(point.omegam, least))

@@ -7,9 +7,9 @@ import numpy as np
 from getdist import IniFile
 
 from lensplit.errors import InputError
-from lensplit.formats.rows import TWO_POINT, Row, ordered_bins
 from lensplit.formats.text_table import numbers_among, read_fields, read_numbers
-from lensplit.formats.vector import DataVector, Nz, refuse_oversized
+from lensplit.vector.data import DataVector, Nz, refuse_oversized
+from lensplit.vector.rows import TWO_POINT, Row, ordered_bins
 
 
 def read_dataset(path: Path) -> DataVector:

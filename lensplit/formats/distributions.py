@@ -8,7 +8,7 @@ import numpy as np
 
 from lensplit.arrays import Array
 from lensplit.errors import InputError
-from lensplit.formats.vector import MAX_BINS, MAX_REDSHIFTS, Nz, refuse_oversized
+from lensplit.vector.data import MAX_BINS, MAX_REDSHIFTS, Nz, refuse_oversized
 
 _PLACES = {
     "centre": r"(mid|middle|c|cen|cent(re|er)|mean)?",

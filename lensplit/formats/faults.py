@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from lensplit.formats.distributions import SENTINELS, nz_fault
-from lensplit.formats.rows import DENSITY_SPLIT, Role
-from lensplit.formats.vector import STAND_IN, DataVector, Nz, Part
+from lensplit.vector.data import STAND_IN, DataVector, Nz, Part
+from lensplit.vector.rows import DENSITY_SPLIT, Role
 
 _HALF_CIRCLE = 180 * 60  # arcmin
 

@@ -4,7 +4,7 @@ import hashlib
 
 import numpy as np
 
-from lensplit.formats.vector import DataVector
+from lensplit.vector.data import DataVector
 
 _SETTINGS = ("aperture_arcmin", "mean_count", "n_quantiles", "n_mocks", "n_patches")
 

@@ -6,9 +6,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from lensplit.formats.configuration import Options, require
-from lensplit.formats.vector import KappaFilter
-
-MAX_MULTIPOLE = 100_000
+from lensplit.vector.data import MAX_MULTIPOLE, KappaFilter
 
 
 class BeamFilter(Options):

@@ -13,10 +13,10 @@ from lensplit.formats.configuration import OneOrMore, Options, RelativePath
 from lensplit.formats.containers import format_of, open_fits
 from lensplit.formats.distributions import bin_centres, fits_distributions, nz_fault, place_in_bin
 from lensplit.formats.reading import reading
-from lensplit.formats.rows import Role, hinted_role
 from lensplit.formats.text_table import column_names, head_of, read_numbers
 from lensplit.formats.twopoint_file import kernels_of
-from lensplit.formats.vector import MAX_REDSHIFTS, Nz, refuse_oversized
+from lensplit.vector.data import MAX_REDSHIFTS, Nz, refuse_oversized
+from lensplit.vector.rows import Role, hinted_role
 
 _EDGE = re.compile(  # the name of an edge, unless a remark gives it a value
     r"\bz_?(lo|low|lower|left|min|hi|high|upper|right|max|edges?)\b(?![ :=]*[-.\d])", re.IGNORECASE

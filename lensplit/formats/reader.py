@@ -15,10 +15,10 @@ from lensplit.formats.containers import format_of
 from lensplit.formats.faults import with_faults
 from lensplit.formats.nz_file import NzFile, read_nz
 from lensplit.formats.reading import reading
-from lensplit.formats.rows import STATISTICS
 from lensplit.formats.sacc_file import read_sacc
 from lensplit.formats.twopoint_file import read_twopoint
-from lensplit.formats.vector import DataVector
+from lensplit.vector.data import DataVector
+from lensplit.vector.rows import DENSITY_SPLIT, TWO_POINT
 
 # The asymmetry of a covariance, in sigma_i sigma_j, that is harmless, and that can be mended.
 _ROUNDING, _SLIGHT = 1e-4, 0.08
@@ -87,7 +87,7 @@ def checked(vector: DataVector) -> DataVector:
     """Return the rows in the standard order, with their faults noted."""
     if not vector.rows:
         raise InputError(
-            f"{vector.origin} holds {list(vector.skipped)}, and none of {', '.join(STATISTICS)}."
+            f"{vector.origin} holds {list(vector.skipped)}, and none of {', '.join(TWO_POINT + DENSITY_SPLIT)}."
         )
     return with_faults(vector).in_standard_order()
 

@@ -25,7 +25,6 @@ from lensplit.formats.atomic import atomic_path
 from lensplit.formats.containers import open_fits
 from lensplit.formats.faults import several_cmb_maps
 from lensplit.formats.metadata import checked_metadata, is_set
-from lensplit.formats.rows import ROLES, STATISTICS, Role, Row, ordered_bins
 from lensplit.formats.sacc_tracers import (
     QUANTITIES,
     Names,
@@ -35,7 +34,7 @@ from lensplit.formats.sacc_tracers import (
     possible_roles,
     sibling_role,
 )
-from lensplit.formats.vector import (
+from lensplit.vector.data import (
     MAX_BINS,
     MAX_REDSHIFTS,
     NO_NZ,
@@ -46,6 +45,7 @@ from lensplit.formats.vector import (
     Part,
     refuse_oversized,
 )
+from lensplit.vector.rows import ROLES, STATISTICS, Role, Row, ordered_bins
 
 # From format 2, a tracer that no row uses is a bin too. We write the lowest that reads rightly.
 FORMAT_VERSION = 2
@@ -119,7 +119,7 @@ def _add_tracers(content: sacc.Sacc, vector: DataVector, names: Names) -> None:
             quantity=QUANTITIES["cmbkappa"],
             metadata={"z_lss": _LAST_SCATTERING},
         )
-    elif any(name.endswith("cmbkappa") for name in vector.statistics):
+    elif vector.has_cmb_lensing:
         raise InputError(f"{vector.origin} needs the filter of its CMB map to be written.")
 
 

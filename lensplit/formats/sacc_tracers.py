@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lensplit.errors import InputError
-from lensplit.formats.rows import ROLES, STATISTICS, Role, hinted_role
+from lensplit.vector.rows import ROLES, STATISTICS, Role, hinted_role
 
 QUANTITIES: dict[Role, str] = {
     "lens": "galaxy_density",

@@ -14,9 +14,9 @@ from lensplit.formats.catalogue import list_tables
 from lensplit.formats.containers import Format, format_of
 from lensplit.formats.reader import checked, read_as_stored
 from lensplit.formats.reading import reading
-from lensplit.formats.rows import Row
 from lensplit.formats.text_table import column_names, head_of, is_row, lines_of
-from lensplit.formats.vector import DataVector, Nz
+from lensplit.vector.data import DataVector, Nz
+from lensplit.vector.rows import Row
 
 _VECTORS = {"sacc": "SACC", "twopoint": "twopoint FITS", "dataset": "CosmoMC .dataset"}
 _SHOWN = (
@@ -58,7 +58,7 @@ def _vector(vector: DataVector, name: str) -> Iterator[str]:
     if vector.kappa_filter is not None:
         ell = vector.kappa_filter.ell[vector.kappa_filter.beam != 0]
         yield f"CMB filter: l from {ell.min():g} to {ell.max():g}" if len(ell) else "CMB filter: 0"
-    elif any(name.endswith("cmbkappa") for name in vector.statistics):
+    elif vector.has_cmb_lensing:
         yield "CMB filter: none, so set `kappa_filter`"
     metadata = {"covariance": "present"} | vector.metadata
     if vector.covariance is None:

@@ -14,8 +14,8 @@ from lensplit.formats.containers import open_fits
 from lensplit.formats.distributions import fits_distributions
 from lensplit.formats.faults import several_cmb_maps
 from lensplit.formats.metadata import is_set
-from lensplit.formats.rows import STATISTICS, Role, Row
-from lensplit.formats.vector import MAX_BINS, NO_NZ, DataVector, Nz, Part, refuse_oversized
+from lensplit.vector.data import MAX_BINS, NO_NZ, DataVector, Nz, Part, refuse_oversized
+from lensplit.vector.rows import STATISTICS, Role, Row
 
 _BY_QUANTITIES = {
     ("G+R", "G+R"): "xip",

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.interpolate import make_interp_spline
 from scipy.special import hyp2f1
 
-from lensplit.arrays import Array
+from lensplit.arrays import Array, Scalar
 
 SPEED_OF_LIGHT = 299792.458  # [km/s]
 Z_STAR = 1090.0  # last scattering; its drift over the priors moves the distance by under 0.1%
@@ -25,12 +25,12 @@ def nodes_to_reach(z_max: float) -> int:
     return int(np.clip(np.searchsorted(Z_NODES, z_max) + 1, 8, len(Z_NODES)))
 
 
-def hubble_without_radiation(z: Array, omegam: float, h: float) -> Array:
+def hubble_without_radiation(z: Array, omegam: Scalar, h: Scalar) -> Array:
     """Return H/c [1/Mpc] for matter and a cosmological constant alone."""
     return 100 * h / SPEED_OF_LIGHT * np.sqrt(omegam * (1 + z) ** 3 + 1 - omegam)
 
 
-def hubble_with_radiation(z: Array, omegam: float, h: float, omnuh2: float) -> Array:
+def hubble_with_radiation(z: Array, omegam: Scalar, h: Scalar, omnuh2: Scalar) -> Array:
     """Return H/c [1/Mpc] with photons and three neutrinos of equal mass, which ``omegam`` holds.
 
     The neutrino density bridges its two limits as in Komatsu et al. (2011), Eq. 26.
@@ -46,15 +46,15 @@ def hubble_with_radiation(z: Array, omegam: float, h: float, omnuh2: float) -> A
 
 def comoving_distance(hubble: Array) -> Array:
     """Return the distance [Mpc] to each of ``Z_NODES``, given H/c [1/Mpc] at all of them."""
-    return _INTEGRAL @ (1 / hubble)
+    return (1 / hubble) @ _INTEGRAL.T
 
 
-def growth_factor(z: Array, omegam: float) -> Array:
+def growth_factor(z: Array, omegam: Scalar) -> Array:
     """Return the growing mode without radiation, which tends to 1/(1 + z) at early times."""
     return hyp2f1(1 / 3, 1, 11 / 6, (1 - 1 / omegam) / (1 + z) ** 3) / (1 + z)
 
 
-def matter_fraction(z: Array, omegam: float) -> Array:
+def matter_fraction(z: Array, omegam: Scalar) -> Array:
     """Return Omega_m(z) for matter and a cosmological constant."""
     matter = omegam * (1 + z) ** 3
     return matter / (matter + 1 - omegam)

@@ -104,3 +104,8 @@ def split_by_counts(
     relative = shares @ (counts * p_count) / (prior @ mean)
     relative[-1] = n_quantiles - relative[:-1].sum()
     return Quantiles(x, weights, relative, p_count)
+
+
+def count_distribution(field: LogNormal, model: CountModel, n_count: int) -> Array:
+    """Return P(N) for N below ``n_count``, on a grid that resolves the tails of quintiles too."""
+    return split_by_counts(field, model, 50, n_count).p_count[:n_count]

@@ -45,8 +45,25 @@ def disc_filters(theta: Array) -> tuple[Multipoles, DiscFilters]:
     return multipoles, DiscFilters(*(multipoles.fold(ell, modes * a * b).T for a, b in pairs))
 
 
+def annulus_rule(edges: Array) -> tuple[Array, Array, Array]:
+    """Return disc radii for each annulus, and weights on the mean of a field within those discs.
+
+    ``edges`` has shape (n_bin, 2), and the radii (n_bin, n_disc), edges first. The first weights
+    give the tangential shear of a convergence (Eq. III.6, integrated by parts over the annulus's
+    area). The second, shape (n_bin, 2, 1), give the field's own mean there from the edges alone.
+    """
+    ln_width = np.log(edges[:, 1:] / edges[:, :1])
+    nodes, weights = np.polynomial.legendre.leggauss(2 + int(ln_width.max() / 0.25))
+    inner = edges[:, :1] * np.exp(ln_width * (1 + nodes) / 2)
+    area = 2 * np.sin(edges / 2) ** 2
+    ring = area * [-1, 1] / np.diff(area)
+    average = weights * inner * np.sin(inner)
+    average /= average.sum(axis=1, keepdims=True)
+    return np.hstack([edges, inner]), np.hstack([-ring, average]), ring[:, :, None]
+
+
 def slice_moments(linear: Array, nonlinear: Array, omega_m_z: Array, filters: DiscFilters) -> Array:
-    """Return <d_T d_theta> [Mpc] and <d_T^2 d_theta> [Mpc^2], shape (2, n_slice, n_angle).
+    """Return <d_T d_theta> [Mpc] and <d_T^2 d_theta> [Mpc^2], shape (..., 2, n_slice, n_angle).
 
     ``linear`` and ``nonlinear`` are the slices' reduced spectra, and ``omega_m_z`` their matter
     fractions. Column 0 holds the aperture's own variance and third moment.
@@ -55,7 +72,7 @@ def slice_moments(linear: Array, nonlinear: Array, omega_m_z: Array, filters: Di
     linear_second = linear @ filters.covariance
     aperture_slope = linear @ filters.by_aperture / linear_second
     radius_slope = linear @ filters.by_radius / linear_second
-    growth = (1.5 + 3 / 14 * omega_m_z ** (-1 / 143))[:, None]  # 1 + mu, of the F2 kernel
-    third = second[:, :1] * (2 * growth + aperture_slope[:, :1] + aperture_slope)
+    growth = (1.5 + 3 / 14 * omega_m_z ** (-1 / 143))[..., None]  # 1 + mu, of the F2 kernel
+    third = second[..., :1] * (2 * growth + aperture_slope[..., :1] + aperture_slope)
     third += second * (growth + radius_slope)
-    return np.array([second, third * second])
+    return np.stack([second, third * second], axis=-3)

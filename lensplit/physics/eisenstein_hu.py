@@ -1,15 +1,13 @@
 """The transfer function with baryons of Eisenstein & Hu (1998, astro-ph/9709112)."""
 
-import math
-
 import numpy as np
 
-from lensplit.arrays import Array
+from lensplit.arrays import Array, Scalar
 
 _THETA = 2.7255 / 2.7
 
 
-def _epochs(ommh2: float, ombh2: float) -> tuple[float, float, float]:
+def _epochs(ommh2: Scalar, ombh2: Scalar) -> tuple[Scalar, Scalar, Scalar]:
     """Return the redshifts of equality and of baryon drag, and k_eq [1/Mpc] (Eqs. 2-4)."""
     b1 = 0.313 * ommh2**-0.419 * (1 + 0.607 * ommh2**0.674)
     b2 = 0.238 * ommh2**0.223
@@ -17,19 +15,19 @@ def _epochs(ommh2: float, ombh2: float) -> tuple[float, float, float]:
     return 2.5e4 * ommh2 / _THETA**4, z_drag, 0.0746 * ommh2 / _THETA**2
 
 
-def _baryon_loading(z: float, ombh2: float) -> float:
+def _baryon_loading(z: Scalar, ombh2: Scalar) -> Scalar:
     return 31500 * ombh2 / (_THETA**4 * z)
 
 
-def sound_horizon(ommh2: float, ombh2: float) -> float:
+def sound_horizon(ommh2: Scalar, ombh2: Scalar) -> Scalar:
     """Return the sound horizon [Mpc] at the drag epoch (Eq. 6)."""
     z_eq, z_drag, k_eq = _epochs(ommh2, ombh2)
     r_drag, r_eq = _baryon_loading(z_drag, ombh2), _baryon_loading(z_eq, ombh2)
-    ratio = (math.sqrt(1 + r_drag) + math.sqrt(r_drag + r_eq)) / (1 + math.sqrt(r_eq))
-    return 2 / (3 * k_eq) * math.sqrt(6 / r_eq) * math.log(ratio)
+    ratio = (np.sqrt(1 + r_drag) + np.sqrt(r_drag + r_eq)) / (1 + np.sqrt(r_eq))
+    return 2 / (3 * k_eq) * np.sqrt(6 / r_eq) * np.log(ratio)
 
 
-def transfer_function(k: Array, ommh2: float, ombh2: float) -> Array:
+def transfer_function(k: Array, ommh2: Scalar, ombh2: Scalar) -> Array:
     """Return T(k), which tends to one on large scales, at ``k`` [1/Mpc] (Eqs. 7-24)."""
     z_eq, z_drag, k_eq = _epochs(ommh2, ombh2)
     horizon = sound_horizon(ommh2, ombh2)
@@ -37,8 +35,8 @@ def transfer_function(k: Array, ommh2: float, ombh2: float) -> Array:
     q, ks = k / (13.41 * k_eq), k * horizon
     q2, curvature = q * q, 386 / (1 + 69.9 * q**1.08)
 
-    def pressureless(alpha: float, beta: float) -> Array:
-        logarithm = np.log(math.e + 1.8 * beta * q)
+    def pressureless(alpha: Scalar, beta: Scalar) -> Array:
+        logarithm = np.log(np.e + 1.8 * beta * q)
         return logarithm / (logarithm + (14.2 / alpha + curvature) * q2)
 
     a1 = (46.9 * ommh2) ** 0.670 * (1 + (32.1 * ommh2) ** -0.532)
@@ -50,10 +48,10 @@ def transfer_function(k: Array, ommh2: float, ombh2: float) -> Array:
     cold = blend * pressureless(1, beta_c) + (1 - blend) * pressureless(alpha_c, beta_c)
 
     y = (1 + z_eq) / (1 + z_drag)
-    root = math.sqrt(1 + y)
-    suppression = y * (-6 * root + (2 + 3 * y) * math.log((root + 1) / (root - 1)))
+    root = np.sqrt(1 + y)
+    suppression = y * (-6 * root + (2 + 3 * y) * np.log((root + 1) / (root - 1)))
     alpha_b = 2.07 * k_eq * horizon * (1 + _baryon_loading(z_drag, ombh2)) ** -0.75 * suppression
-    beta_b = 0.5 + f_b + (3 - 2 * f_b) * math.sqrt((17.2 * ommh2) ** 2 + 1)
+    beta_b = 0.5 + f_b + (3 - 2 * f_b) * np.sqrt((17.2 * ommh2) ** 2 + 1)
     k_silk = 1.6 * ombh2**0.52 * ommh2**0.73 * (1 + (10.4 * ommh2) ** -0.95)
     phase = ks / np.cbrt(1 + (8.41 * ommh2**0.435 / ks) ** 3)
     envelope = pressureless(1, 1) / (1 + (ks / 5.2) ** 2)

@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from lensplit.arrays import Array
-from lensplit.physics.wavenumbers import LN_K_WEIGHTS, LN_X
+from lensplit.arrays import Array, Scalar, column
+from lensplit.physics.wavenumbers import LN_K_WEIGHTS, LN_X, X
 
-_X2 = np.exp(2 * LN_X)
+_X2 = X * X
+_ONE_AND_LN_X, _X_AND_X2 = np.array([np.ones_like(X), LN_X]), np.array([X, _X2])
 # Trial radii in units of s. Below the smallest, about 2 kpc, a spectrum counts as linear.
 _LN_R_STEP = 0.125
 _LN_R = np.arange(-11.25, 1.0, _LN_R_STEP)
 _Y2 = _X2[:, None] * np.exp(2 * _LN_R)
-_GAUSSIAN = np.where(_Y2 < 25, LN_K_WEIGHTS[:, None] * np.exp(-_Y2), 0).astype(np.float32)
+_GAUSSIAN = np.where(_Y2 < 25, LN_K_WEIGHTS[:, None] * np.exp(-_Y2), 0)
 _POWERS_OF_X2 = LN_K_WEIGHTS[:, None] * _X2[:, None] ** np.arange(4)
 
 # Eqs. A6-A13. Columns multiply 1, n, n^2, n^3, n^4 and the curvature C.
@@ -40,7 +41,9 @@ def _nonlinear_scale(delta2: Array, variance: Array) -> tuple[Array, Array, Arra
     ln_r = _LN_R[inner] + _LN_R_STEP * above / (above - below)
     # The cumulants of y^2 are the derivatives of ln(variance); they carry one Newton step.
     r2 = np.exp(2 * ln_r)
-    s0, s1, s2, s3 = ((delta2 * np.exp(-np.minimum(r2[:, None] * _X2, 200))) @ _POWERS_OF_X2).T
+    smoothed = np.exp(np.maximum(-r2[:, None] * _X2, -200))
+    smoothed *= delta2
+    s0, s1, s2, s3 = (smoothed @ _POWERS_OF_X2).T
     mean, second, third = r2 * s1 / s0, r2**2 * s2 / s0, r2**3 * s3 / s0
     spread = second - mean**2
     skew = third - mean * (3 * spread + mean**2)
@@ -50,39 +53,58 @@ def _nonlinear_scale(delta2: Array, variance: Array) -> tuple[Array, Array, Arra
     return ln_r + step, n_eff, curvature + 8 * (mean - 3 * spread + skew) * step
 
 
-def halofit(ln_delta2: Array, omega_m_z: Array, f_nu: float, s_times_h: float) -> Array:
-    """Return the non-linear ln[k^3 P/(2 pi^2)] from the linear one, both of shape (n_z, n_k).
+def halofit(ln_delta2: Array, omega_m_z: Array, f_nu: Scalar, s_times_h: Scalar) -> Array:
+    """Return the non-linear ln[k^3 P/(2 pi^2)] from the linear one, of shape (..., n_z, n_k).
 
-    Rows are in order of increasing redshift and columns follow ``LN_X``. ``omega_m_z`` is the
-    matter fraction at each redshift, ``f_nu`` the neutrinos' share of the matter, and
-    ``s_times_h`` the table's unit of length in Mpc/h.
+    Columns follow ``LN_X``. ``omega_m_z`` is the matter fraction at each redshift, ``f_nu`` the
+    neutrinos' share of the matter, and ``s_times_h`` the table's unit of length in Mpc/h.
     """
-    result = ln_delta2.copy()
     delta2 = np.exp(ln_delta2)
     variance = delta2 @ _GAUSSIAN
-    count = np.count_nonzero(variance[:, 0] > 1)
-    if not count:
-        return result
-    delta2, omega = delta2[:count], omega_m_z[:count]
-    ln_r, n, curvature = _nonlinear_scale(delta2, variance[:count])
-    n2 = n * n
-    fit = _FIT @ np.array([np.ones(count), n, n2, n2 * n, n2 * n2, curvature])
-    fit[5] = abs(fit[5])
-    fit[6] += f_nu * (1.081 + 0.395 * n2)
-    fit[2] += 0.0743 * np.log(omega)
-    columns = np.array([*fit, ln_r, 3 * omega**-0.0307, omega**-0.0585])
-    ln_a, ln_b, ln_c, ln_nu, gamma, alpha, beta, ln_r, f1, f2 = columns[:, :, None].astype(
-        ln_delta2.dtype
-    )
-
-    ln_y = LN_X.astype(ln_delta2.dtype) + ln_r
-    y = np.exp(ln_y)
-    y2 = y * y
-    k2 = _X2 / s_times_h**2
-    boosted = delta2 * (1 + 47.48 * f_nu * k2 / (1 + 1.5 * k2)).astype(ln_delta2.dtype)
-    exponent = np.maximum(beta * np.log(1 + boosted) - (2 * y + y2) / 8, -60)
-    quasi_linear = delta2 * np.exp(exponent) / (1 + alpha * boosted)
-    turnover = 1 + np.exp(ln_b + f2 * ln_y) + np.exp((3 - gamma) * (ln_c + ln_y))
-    one_halo = np.exp(np.maximum(ln_a + f1 * ln_y, -40)) / (turnover * (1 + np.exp(ln_nu) / y2))
-    result[:count] = np.log(quasi_linear + (1 + 0.977 * f_nu) * one_halo)
+    rows = variance[..., 0] > 1
+    k2 = _X2 / column(s_times_h) ** 2
+    boosted = delta2 * (1 + 47.48 * column(f_nu) * k2 / (1 + 1.5 * k2))[..., None, :]
+    f_nu = np.broadcast_to(column(f_nu), rows.shape)
+    if rows.all():
+        delta2, boosted, variance = (a.reshape(rows.size, -1) for a in (delta2, boosted, variance))
+        flat = _fit(delta2, boosted, variance, omega_m_z.ravel(), f_nu.ravel())
+        return flat.reshape(ln_delta2.shape)
+    result = ln_delta2.copy()
+    result[rows] = _fit(delta2[rows], boosted[rows], variance[rows], omega_m_z[rows], f_nu[rows])
     return result
+
+
+def _fit(delta2: Array, boosted: Array, variance: Array, omega: Array, f_nu: Array) -> Array:
+    """Apply Eqs. A2 and A3 to each row. ``boosted``, with its neutrino term, is overwritten."""
+    ln_r, n, curvature = _nonlinear_scale(delta2, variance)
+    n2 = n * n
+    fit = _FIT @ np.array([np.ones(len(n)), n, n2, n2 * n, n2 * n2, curvature])
+    fit[0] += np.log1p(0.977 * f_nu)
+    fit[2] += 0.0743 * np.log(omega)
+    fit[6] += f_nu * (1.081 + 0.395 * n2)
+    ln_a, ln_b, ln_c, ln_nu, gamma, alpha, beta = fit
+    f1, f2, f3 = 3 * omega**-0.0307, omega**-0.0585, 3 - gamma
+    # With y = k R, each power of y is exp(offset + slope ln x), and all are one product.
+    offsets = np.array([ln_a, ln_b, f3 * ln_c, ln_nu])
+    slopes = np.array([f1, f2, f3, np.full(len(n), -2.0)])
+    one_halo, b_term, c_term, nu_term = powers = (
+        np.stack([offsets + slopes * ln_r, slopes], axis=-1) @ _ONE_AND_LN_X
+    )
+    np.exp(powers, out=powers)
+    b_term += c_term
+    b_term += 1
+    nu_term += 1
+    b_term *= nu_term
+    one_halo /= b_term
+
+    r = np.exp(ln_r)
+    quasi_linear = np.log(1 + boosted)
+    quasi_linear *= beta[:, None]
+    quasi_linear -= np.array([r / 4, r * r / 8]).T @ _X_AND_X2
+    np.exp(np.maximum(quasi_linear, -60, out=quasi_linear), out=quasi_linear)
+    quasi_linear *= delta2
+    boosted *= abs(alpha)[:, None]
+    boosted += 1
+    quasi_linear /= boosted
+    quasi_linear += one_halo
+    return np.log(quasi_linear, out=quasi_linear)

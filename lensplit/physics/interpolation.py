@@ -54,21 +54,26 @@ class Warp(NamedTuple):
 def interpolate_rows(table: Array, position: Array) -> Array:
     """Interpolate each row of ``table`` at its own fractional indices, with a local cubic.
 
-    ``table`` has shape (..., n_row, n_column), and ``position`` (n_row, n). Positions stay one
-    node short of both ends of a row.
+    ``table`` has shape (..., n_column), and ``position`` (..., n) or a shape that broadcasts to
+    that. Positions stay one node short of both ends of a row.
     """
     whole = np.floor(position)
     f = position - whole
-    n_row, n_column = table.shape[-2:]
-    starts = np.arange(-1, table.size - 1, n_column).reshape(*table.shape[:-2], n_row, 1)
+    starts = np.arange(-1, table.size - 1, table.shape[-1]).reshape(*table.shape[:-1], 1)
     index = whole.astype(np.intp) + starts
     flat = table.ravel()
     before, left, right, after = (flat[shift:].take(index, mode="clip") for shift in range(4))
-    slope = right - left
-    bend = f * (f - 1) / 6
-    return (
-        left
-        + f * slope
-        + bend * (2 - f) * (slope - left + before)
-        + bend * (1 + f) * (after - right - slope)
-    )
+    # Newton's form, in place: each new array would cost as much as its arithmetic.
+    after -= right
+    right -= left
+    before -= left
+    after -= right
+    before += right
+    after -= before
+    after *= (f + 1) / 3
+    after += before
+    after *= (f - 1) / 2
+    after += right
+    after *= f
+    after += left
+    return after

@@ -1,18 +1,20 @@
 """Line-of-sight weights of DES & SPT (2019, arXiv:1810.02322), Eqs. 2-4 and 10-11.
 
-All are in 1/Mpc, on an even grid in redshift. ``shares`` has shape (..., n_z), and holds the
+All are in 1/Mpc, on an even grid in redshift. ``shares`` has shape (..., n_bin, n_z), and holds the
 fraction of a bin's galaxies at each grid point.
 """
 
 from typing import NamedTuple
 
-from lensplit.arrays import Array
+import numpy as np
+
+from lensplit.arrays import Array, Scalar, plane
 
 ALIGNMENT_PIVOT = 0.62
 
 
 class Geometry(NamedTuple):
-    """A cosmology on the redshift grid. Every field has shape (n_z,)."""
+    """A cosmology on the redshift grid. ``z`` has shape (n_z,), and the rest (..., 1, n_z)."""
 
     z: Array
     chi: Array  # [Mpc]
@@ -23,7 +25,7 @@ class Geometry(NamedTuple):
 
     def part(self, span: slice) -> Geometry:
         """Return a range of the grid."""
-        return Geometry(*(field[span] for field in self))
+        return Geometry(*(field[..., span] for field in self))
 
 
 def density_kernel(shares: Array, geometry: Geometry) -> Array:
@@ -37,11 +39,13 @@ def lensing_kernel(shares: Array, geometry: Geometry) -> Array:
     behind = shares[..., ::-1].cumsum(axis=-1)[..., ::-1]
     behind_over_chi = over_chi[..., ::-1].cumsum(axis=-1)[..., ::-1]
     # The last term is the end correction of the trapezoid rule, at the kink of the integrand.
-    efficiency = behind - geometry.chi * behind_over_chi + geometry.dchi / 12 * over_chi
-    return geometry.lensing * efficiency
+    over_chi *= geometry.dchi / 12
+    over_chi += behind
+    over_chi -= geometry.chi * behind_over_chi
+    return np.multiply(over_chi, geometry.lensing, out=over_chi)
 
 
-def alignment_kernel(shares: Array, geometry: Geometry, eta: float) -> Array:
+def alignment_kernel(shares: Array, geometry: Geometry, eta: Scalar) -> Array:
     """Return what alignments of unit amplitude add to the convergence kernel (Eqs. 10-11)."""
-    scaling = ((1 + geometry.z) / (1 + ALIGNMENT_PIVOT)) ** eta
+    scaling = ((1 + geometry.z) / (1 + ALIGNMENT_PIVOT)) ** plane(eta)
     return shares * (-geometry.alignment * scaling / geometry.dchi)

@@ -1,26 +1,17 @@
-"""The grids of a Limber projection.
+"""Limber's projection.
 
 Kernels can be sharp, so they live on a fine, even grid in redshift. The power spectrum is smooth,
 so it is evaluated on a few slices and multipoles, and splines carry it to the rest.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
-from lensplit.arrays import Array
+from lensplit.arrays import Array, column, plane
 from lensplit.physics.background import LN_ONE_PLUS_Z, nodes_to_reach
 from lensplit.physics.interpolation import SplineSum, Warp, spline_matrix
 from lensplit.physics.kernels import Geometry
 from lensplit.physics.matter import Matter
-from lensplit.physics.redshifts import (
-    MAX_SHIFT,
-    Distributions,
-    Table,
-    choose_step,
-    highest_redshift,
-)
 from lensplit.physics.wavenumbers import sample_table
 
 # Both sets of nodes crowd where the baryon wiggles reach the angles and redshifts of surveys.
@@ -53,55 +44,86 @@ class Multipoles:
         return make_interp_spline(self.ln_nu, flat, k=5, axis=-1)(np.log(ell + 0.5)) / (ell + 0.5)
 
 
-class Slices:
-    """The redshifts from ``z_min`` to ``z_max`` at which the power spectrum is evaluated."""
-
-    def __init__(self, z_min: float, z_max: float) -> None:
-        nodes = _SLICES.nodes(np.log(z_min), np.log(z_max))
-        self.z = np.geomspace(z_min, z_max, 6) if len(nodes) < 6 else np.exp(nodes)
-        self.n_table_rows = nodes_to_reach(self.z[-1])
-        self._distances = spline_matrix(LN_ONE_PLUS_Z, np.log1p(self.z), 5)
-        self._rows = spline_matrix(LN_ONE_PLUS_Z[: self.n_table_rows], np.log1p(self.z)).astype(
-            np.float32
-        )
-
-    def spread(self, z: Array) -> Array:
-        """Return the matrix, shape (len(z), n_slice), that interpolates from the slices."""
-        return spline_matrix(np.log(self.z), np.log(z), 5)
-
-    def power(self, matter: Matter, table: Array, multipoles: Multipoles) -> Array:
-        """Return each slice's reduced spectrum per unit depth [Mpc], shape (n_slice, n_node).
-
-        ``table`` is a spectrum of ``matter``, or a stack of them. The result stands for
-        P((l + 1/2)/chi)/chi^2.
-        """
-        chi = (self._distances @ matter.chi).astype(np.float32)[:, None]
-        ln_x = multipoles.ln_nu.astype(np.float32) + np.log(np.float32(matter.length) / chi)
-        return chi * np.exp(sample_table(self._rows @ table[..., : self.n_table_rows, :], ln_x))
-
-
 class LineOfSight:
-    """The fine redshift grid of a survey, with its lens and source bins, lenses first."""
+    """Redshifts ``z`` that each stand for an interval ``dz``, on which kernels are sampled."""
 
-    def __init__(self, lenses: Sequence[Table], sources: Sequence[Table]) -> None:
-        tables = [*lenses, *sources]
-        self.step = choose_step(lenses, sources)
-        self.z = np.arange(self.step / 2, highest_redshift(tables) + MAX_SHIFT, self.step)
-        self.distributions = Distributions(tables, self.step, len(self.z))
-        self.n_table_rows = nodes_to_reach(self.z[-1])
-        self._all_nodes = spline_matrix(LN_ONE_PLUS_Z, np.log1p(self.z), 5)
-        self._table_rows = spline_matrix(LN_ONE_PLUS_Z[: self.n_table_rows], np.log1p(self.z))
+    def __init__(self, z: Array, dz: Array | float) -> None:
+        self.z, self.dz = z, dz
+        self.n_table_rows = nodes_to_reach(z[-1])
+        self._all_nodes = spline_matrix(LN_ONE_PLUS_Z, np.log1p(z), 5).T.copy()
+        self._table_rows = spline_matrix(LN_ONE_PLUS_Z[: self.n_table_rows], np.log1p(z)).T.copy()
 
     def geometry(self, matter: Matter) -> Geometry:
         """Put a cosmology on the grid."""
-        chi = self._all_nodes @ matter.chi
-        lensing = 1.5 * matter.omegam * matter.hubble[0] ** 2 * (1 + self.z) * chi
-        return Geometry(
-            z=self.z,
-            chi=chi,
-            dchi=self._all_nodes @ (self.step / matter.hubble),
-            lensing=lensing,
-            alignment=self._table_rows
-            @ (0.0139 * matter.omegam / matter.growth[: self.n_table_rows]),
-            cmb=lensing * (1 - chi / matter.chi[-1]),
-        )
+        chi = (matter.chi @ self._all_nodes)[..., None, :]
+        dchi = ((1 / matter.hubble) @ self._all_nodes * self.dz)[..., None, :]
+        strength = 1.5 * plane(matter.omegam) * matter.hubble[..., None, :1] ** 2
+        lensing = strength * (1 + self.z) * chi
+        alignment = 0.0139 * column(matter.omegam) / matter.growth[..., : self.n_table_rows]
+        alignment = (alignment @ self._table_rows)[..., None, :]
+        cmb = lensing * (1 - chi / matter.chi[..., None, -1:])
+        return Geometry(self.z, chi, dchi, lensing, alignment, cmb)
+
+
+class Projector:
+    """Limber's integral, C_l = sum over z of dchi W W' P((l + 1/2)/chi, z)/chi^2.
+
+    The spectrum is evaluated at the redshifts ``slices``; by default, a few that span ``z``.
+    """
+
+    def __init__(self, z: Array, multipoles: Multipoles, slices: Array | None = None) -> None:
+        if slices is None:
+            nodes = _SLICES.nodes(np.log(z[0]), np.log(z[-1]))
+            slices = np.geomspace(z[0], z[-1], 6) if len(nodes) < 6 else np.exp(nodes)
+        self.multipoles, self.slices = multipoles, slices
+        self.n_table_rows = nodes_to_reach(slices[-1])
+        self.spread = spline_matrix(np.log(slices), np.log(z), 5)  # shape (n_z, n_slice)
+        self._distances = spline_matrix(LN_ONE_PLUS_Z, np.log1p(slices), 5).T.copy()
+        self._rows = spline_matrix(LN_ONE_PLUS_Z[: self.n_table_rows], np.log1p(slices))
+
+    def power(self, matter: Matter, table: Array) -> Array:
+        """Return each slice's reduced spectrum per unit depth [Mpc], shape (..., n_slice, n_node).
+
+        ``table`` is a spectrum of ``matter``, or a stack of them along a first axis.
+        """
+        chi = (matter.chi @ self._distances)[..., None]
+        ln_x = self.multipoles.ln_nu + np.log(plane(matter.length) / chi)
+        power = sample_table(self._rows @ table[..., : self.n_table_rows, :], ln_x)
+        np.exp(power, out=power)
+        power *= chi
+        return power
+
+    def project(self, products: Array, power: Array) -> Array:
+        """Return reduced spectra, given dchi W W' [1/Mpc] of shape (..., n_pair, n_z).
+
+        ``products`` may stop short of the grid's end, where they vanish.
+        """
+        return (products @ self.spread[: products.shape[-1]]) @ power
+
+
+def angular_spectra(matter: Matter, sight: LineOfSight, kernels: Array, ell: Array) -> Array:
+    """Return C_l of every pair of ``kernels`` (..., n, n_z), shape (..., n, n, len(ell))."""
+    projector = Projector(sight.z, Multipoles(max(ell.max(), 100)))
+    power = projector.power(matter, matter.ln_nonlinear)
+    products = kernels[..., None, :] * (kernels * sight.geometry(matter).dchi)[..., None, :, :]
+    return projector.multipoles.unfold(projector.project(products, power[..., None, :, :]), ell)
+
+
+class CmbConvergence:
+    """The spectrum of CMB lensing with itself, from a ``Matter`` that reaches last scattering."""
+
+    def __init__(self, ell: Array) -> None:
+        nodes, weights = np.polynomial.legendre.leggauss(56)
+        root = (nodes + 1) / 2  # of ln(1 + z)/ln(1 + z*), which crowds the nodes at late times
+        z = np.expm1(LN_ONE_PLUS_Z[-1] * root**2)
+        self._sight = LineOfSight(z, LN_ONE_PLUS_Z[-1] * root * weights * (1 + z))
+        multipoles = Multipoles(max(ell.max(), 99))
+        self._projector = Projector(z, multipoles, slices=z)
+        self._unfold = multipoles.unfold(np.eye(len(multipoles.ln_nu)), ell)
+
+    def __call__(self, matter: Matter) -> Array:
+        """Return C_l, shape (..., len(ell))."""
+        geometry = self._sight.geometry(matter)
+        power = self._projector.power(matter, matter.ln_nonlinear)
+        reduced = self._projector.project(geometry.cmb**2 * geometry.dchi, power)
+        return reduced[..., 0, :] @ self._unfold

@@ -1,11 +1,10 @@
 """The log-normal closure of Gruen et al. (2018, arXiv:1710.05045), sections III.1 and III.2."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from lensplit.arrays import Array
+from lensplit.arrays import Array, Scalar, plane
 
 # The response of a quantile is a smooth, bounded function of g, the rate in exp(g x). It is
 # tabulated at Chebyshev nodes in g/(g + 2), and has saturated by the last.
@@ -18,24 +17,24 @@ _TO_POWERS = np.linalg.inv(np.vander(_T, increasing=True))
 class LogNormal(NamedTuple):
     """The contrast delta = shift [exp(width x - width^2/2) - 1] of a standard normal x."""
 
-    variance: float
-    shift: float
-    width: float
+    variance: Scalar
+    shift: Scalar
+    width: Scalar
 
     @classmethod
-    def from_moments(cls, variance: float, third_moment: float) -> LogNormal:
+    def from_moments(cls, variance: Scalar, third_moment: Scalar) -> LogNormal:
         """Match both moments. Without positive skewness, the field is Gaussian to 1e-9."""
-        skewness = max(third_moment / variance**1.5, 1e-9)
-        scatter = 2 * math.sinh(math.asinh(skewness / 2) / 3)
-        return cls(variance, math.sqrt(variance) / scatter, math.sqrt(math.log1p(scatter**2)))
+        skewness = np.maximum(third_moment / variance**1.5, 1e-9)
+        scatter = 2 * np.sinh(np.arcsinh(skewness / 2) / 3)
+        return cls(variance, variance**0.5 / scatter, np.log1p(scatter**2) ** 0.5)
 
     def contrast(self, x: Array) -> Array:
         """Return delta at ``x``."""
         return self.shift * np.expm1(self.width * x - self.width**2 / 2)
 
-    def generator_correlation(self, r: float) -> float:
+    def generator_correlation(self, r: Scalar) -> Scalar:
         """Return the correlation of the x of two such fields whose contrasts correlate by ``r``."""
-        return math.log1p(r * self.variance / self.shift**2) / self.width**2
+        return np.log1p(r * self.variance / self.shift**2) / self.width**2
 
     def coupling(self, covariance: Array, third: Array) -> Array:
         """Return <delta kappa>/(shift kappa0) from <delta kappa> and <delta^2 kappa>.
@@ -60,14 +59,15 @@ def quantile_response(x: Array, weights: Array) -> Array:
 
 
 def quantile_means(
-    field: LogNormal, response: Array, rho: float, covariance: Array, third: Array
+    field: LogNormal, response: Array, rho: Scalar, covariance: Array, third: Array
 ) -> Array:
     """Return the mean in each quantile of quantities that are jointly log-normal with ``field``.
 
-    ``covariance`` and ``third`` are their <delta kappa> and <delta^2 kappa>, of shape (n,), or
-    (n_quantile, n) if they differ by quantile. ``rho`` correlates the x of galaxies and matter.
-    The result has shape (n_quantile, n).
+    ``covariance`` and ``third`` are their <delta kappa> and <delta^2 kappa>, of shape (..., 1, n),
+    or (..., n_quantile, n) if they differ by quantile. ``rho`` correlates the x of galaxies and
+    matter. The result has shape (..., n_quantile, n).
     """
+    field, rho = LogNormal(*map(plane, field)), plane(rho)
     coupling = np.maximum(field.coupling(covariance, third), 1e-30)
     logarithm = np.log1p(coupling)
     rate = np.minimum(rho / field.width * logarithm, _MAX_RATE)
@@ -77,5 +77,7 @@ def quantile_means(
     np.multiply(powers[1:3], powers[2], out=powers[3:5])
     np.multiply(powers[1:5], powers[4], out=powers[5:9])
     np.multiply(powers[1:4], powers[8], out=powers[9:])
-    series = response @ powers if t.ndim == 1 else (response[:, None] @ powers.swapaxes(0, 1))[:, 0]
+    by_group = response.reshape(*t.shape[:-1], -1, len(_T))
+    series = by_group @ powers.transpose(*range(1, t.ndim), 0, t.ndim)
+    series = series.reshape(*response.shape[:-1], -1)
     return series * (covariance * logarithm / coupling * (rho / (field.shift * field.width)))

@@ -6,41 +6,49 @@ from typing import NamedTuple
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from lensplit.arrays import Array
+from lensplit.arrays import Array, Scalar, column, plane
 from lensplit.physics import background
-from lensplit.physics.background import SPEED_OF_LIGHT, Z_NODES
+from lensplit.physics.background import LN_ONE_PLUS_Z, SPEED_OF_LIGHT, Z_NODES
 from lensplit.physics.eisenstein_hu import sound_horizon, transfer_function
 from lensplit.physics.halofit import halofit
-from lensplit.physics.wavenumbers import LN_X, top_hat_variance
+from lensplit.physics.interpolation import spline_matrix
+from lensplit.physics.wavenumbers import LN_X, X, sample_table, top_hat_variance
 
 K_PIVOT = 0.05  # [1/Mpc], where As is quoted
 K_GROWTH = 0.03  # [1/Mpc], where the growth factor is read if it depends on scale
+_COLUMNS = np.arange(len(LN_X))
 
 
 class Matter(NamedTuple):
-    """Distances at all of ``Z_NODES``, and spectra at the first few.
+    """Distances at all of ``Z_NODES``, and spectra at the first few, of one point or a batch.
 
-    The spectra are ln[k^3 P/(2 pi^2)] of all matter, of shape (n_z, n_k), at k = x/``length``
-    for ln x in ``LN_X``. They are in single precision, which halves the cost of a step and adds
-    noise of 1e-6.
+    The spectra are ln[k^3 P/(2 pi^2)] of all matter, of shape (..., n_z, n_k), at k = x/``length``
+    for ln x in ``LN_X``.
     """
 
-    omegam: float
+    omegam: Scalar
     hubble: Array  # H/c [1/Mpc]
     chi: Array  # [Mpc]
-    length: float  # [Mpc]
+    length: Scalar  # [Mpc]
     ln_linear: Array
     ln_nonlinear: Array
+    As: Scalar = math.nan
+    sigma8: Scalar = math.nan
 
     @property
     def growth(self) -> Array:
         """The linear growth factor at the redshifts of the spectra; it is 1 today."""
-        ln_x = math.log(K_GROWTH * self.length)
-        column = int(LN_X.searchsorted(ln_x))
-        left, right = self.ln_linear[:, column - 1], self.ln_linear[:, column]
-        fraction = (ln_x - LN_X[column - 1]) / (LN_X[column] - LN_X[column - 1])
-        ln_power = left + fraction * (right - left)
-        return np.exp((ln_power - ln_power[0]) / 2)
+        ln_x = np.log(K_GROWTH * column(self.length))
+        # Linear interpolation in ln k, written as weights so that it serves a batch.
+        weights = np.maximum(1 - abs(np.interp(ln_x, LN_X, _COLUMNS) - _COLUMNS), 0)
+        ln_power = np.matvec(self.ln_linear, weights)
+        return np.exp((ln_power - ln_power[..., :1]) / 2)
+
+    def power(self, k: Array, z: Array, *, nonlinear: bool = True) -> Array:
+        """Return P [Mpc^3] at ``k`` [1/Mpc], shape (..., len(z), len(k))."""
+        table = self.ln_nonlinear if nonlinear else self.ln_linear
+        table = spline_matrix(LN_ONE_PLUS_Z[: table.shape[-2]], np.log1p(z)) @ table
+        return np.exp(sample_table(table, np.log(k * plane(self.length)))) * (2 * np.pi**2 / k**3)
 
 
 class LinearTheory(NamedTuple):
@@ -49,62 +57,42 @@ class LinearTheory(NamedTuple):
     ``ln_transfer2`` is ln (delta/R)^2 for unit curvature R, laid out like a spectrum of ``Matter``.
     """
 
-    omegam: float
-    h: float
-    f_nu: float
+    omegam: Scalar
+    h: Scalar
+    f_nu: Scalar
     hubble: Array
-    length: float
+    length: Scalar
     ln_transfer2: Array
 
 
-def eisenstein_hu_theory(omegam: float, omegab: float, h: float, n_z: int) -> LinearTheory:
+def eisenstein_hu_theory(omegam: Scalar, omegab: Scalar, h: Scalar, n_z: int) -> LinearTheory:
     """Return the linear theory of Gruen et al. (2018): no neutrinos, and no radiation today."""
     length = sound_horizon(omegam * h**2, omegab * h**2)
-    k = np.exp(LN_X) / length
-    today = 0.4 * (k * SPEED_OF_LIGHT / (100 * h)) ** 2 / omegam
-    today *= transfer_function(k, omegam * h**2, omegab * h**2)
-    growth = background.growth_factor(Z_NODES[:n_z], omegam)
-    ln_transfer2 = np.log(today**2) + np.log(growth**2)[:, None]
-    hubble = background.hubble_without_radiation(Z_NODES, omegam, h)
-    return LinearTheory(omegam, h, 0.0, hubble, length, ln_transfer2)
+    k = X / column(length)
+    today = k**2 * column(0.4 * (SPEED_OF_LIGHT / (100 * h)) ** 2 / omegam)
+    today *= transfer_function(k, column(omegam * h**2), column(omegab * h**2))
+    growth = background.growth_factor(Z_NODES[:n_z], column(omegam))
+    ln_transfer2 = np.log(today**2)[..., None, :] + np.log(growth**2)[..., None]
+    hubble = background.hubble_without_radiation(Z_NODES, column(omegam), column(h))
+    return LinearTheory(omegam, h, 0 * h, hubble, length, ln_transfer2)
 
 
-def _tilt(linear: LinearTheory, ns: float) -> Array:
-    return (ns - 1) * (LN_X - math.log(K_PIVOT * linear.length))
-
-
-def amplitudes(
-    linear: LinearTheory, ns: float, *, As: float | None = None, sigma8: float | None = None
-) -> tuple[float, float]:
-    """Return As and sigma8, given either."""
+def evolve(linear: LinearTheory, ns: Scalar, *, As: Scalar = None, sigma8: Scalar = None) -> Matter:
+    """Apply the primordial spectrum, normalised by one of the two amplitudes, and halofit."""
+    tilt = column(ns - 1) * (LN_X - np.log(K_PIVOT * column(linear.length)))
     radius = 8 / (linear.h * linear.length)
-    unit_variance = top_hat_variance(linear.ln_transfer2[0] + _tilt(linear, ns), radius)
-    if As is not None:
-        return As, math.sqrt(As * unit_variance)
-    if sigma8 is None:
-        raise TypeError("give As or sigma8")
-    return sigma8**2 / unit_variance, sigma8
-
-
-def evolve(
-    linear: LinearTheory, ns: float, *, As: float | None = None, sigma8: float | None = None
-) -> tuple[Matter, float, float]:
-    """Apply the primordial spectrum, normalised by one of the two amplitudes, and halofit.
-
-    Returns the matter field, As and sigma8.
-    """
-    As, sigma8 = amplitudes(linear, ns, As=As, sigma8=sigma8)
-    ln_linear = np.add(linear.ln_transfer2, _tilt(linear, ns) + math.log(As), dtype=np.float32)
-    omega_m_z = background.matter_fraction(Z_NODES[: len(ln_linear)], linear.omegam)
-    matter = Matter(
-        omegam=linear.omegam,
-        hubble=linear.hubble,
-        chi=background.comoving_distance(linear.hubble),
-        length=linear.length,
-        ln_linear=ln_linear,
-        ln_nonlinear=halofit(ln_linear, omega_m_z, linear.f_nu, linear.length * linear.h),
+    unit_variance = top_hat_variance(linear.ln_transfer2[..., 0, :] + tilt, radius)
+    if As is None:
+        As = sigma8**2 / unit_variance
+    else:
+        sigma8 = (As * unit_variance) ** 0.5
+    ln_linear = linear.ln_transfer2 + (tilt + np.log(column(As)))[..., None, :]
+    omega_m_z = background.matter_fraction(Z_NODES[: ln_linear.shape[-2]], column(linear.omegam))
+    ln_nonlinear = halofit(ln_linear, omega_m_z, linear.f_nu, linear.length * linear.h)
+    chi = background.comoving_distance(linear.hubble)
+    return Matter(
+        linear.omegam, linear.hubble, chi, linear.length, ln_linear, ln_nonlinear, As, sigma8
     )
-    return matter, As, sigma8
 
 
 def resample_spectrum(k: Array, power: Array, length: float) -> Array:
@@ -117,4 +105,4 @@ def resample_spectrum(k: Array, power: Array, length: float) -> Array:
     wanted = LN_X - math.log(length)
     inside = wanted.clip(ln_k[0], ln_k[-1])
     spline = CubicSpline(ln_k, table, axis=1)
-    return (spline(inside) + spline(inside, 1) * (wanted - inside)).astype(np.float32)
+    return spline(inside) + spline(inside, 1) * (wanted - inside)

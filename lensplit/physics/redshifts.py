@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.interpolate import CubicSpline, PchipInterpolator
 from scipy.ndimage import convolve1d
 
@@ -81,19 +82,25 @@ class Distributions:
     def __init__(self, tables: Sequence[Table], step: float, n_z: int) -> None:
         self._per_shift = _PHASES / step
         size = _PHASES * (n_z + 2) + 2 * round(MAX_SHIFT * self._per_shift)
-        self._flat = _sub_step_shares(tables, step, size)[1].ravel()
-        self._unshifted = size * np.arange(len(tables))[:, None] + _PHASES * np.arange(n_z)
+        shares = _sub_step_shares(tables, step, size)[1]
+        # Each start of a shifted table is a view, so that a shift copies whole rows.
+        by_phase = shares[:, : size // _PHASES * _PHASES].reshape(len(tables), -1, _PHASES)
+        self._rows = sliding_window_view(by_phase.swapaxes(1, 2).copy(), n_z, axis=2)
+        self._bins = np.arange(len(tables))
 
-    def shifted(self, dz: Sequence[float]) -> Array:
-        """Return n(z - dz) dz, cut at z = 0 and with rows summing to one, shape (n_bin, n_z)."""
-        if max(map(abs, dz)) > MAX_SHIFT:
-            raise OutOfRangeError(f"a photo-z shift is beyond +-{MAX_SHIFT}")
-        position = (MAX_SHIFT - np.array(dz)[:, None]) * self._per_shift + _PHASES / 2
+    def shifted(self, dz: Array) -> Array:
+        """Return n(z - dz) dz, cut at z = 0 and summing to one, shape (..., n_bin, n_z).
+
+        ``dz`` has shape (..., n_bin), and is within +-``MAX_SHIFT``.
+        """
+        position = (MAX_SHIFT - dz) * self._per_shift + _PHASES / 2
         whole = position.astype(np.intp)
-        index = self._unshifted + whole
-        shares = self._flat.take(index)
-        shares += (position - whole) * (self._flat[1:].take(index) - shares)
-        totals = shares.sum(axis=1, keepdims=True)
+        start, phase = np.divmod([whole, whole + 1], _PHASES)
+        shares, beyond = self._rows[self._bins, phase, start]
+        beyond -= shares
+        beyond *= (position - whole)[..., None]
+        shares += beyond
+        totals = shares.sum(axis=-1, keepdims=True)
         if totals.min() < 0.01:
             raise OutOfRangeError("a photo-z shift moves a whole bin below z = 0")
-        return shares / totals
+        return shares * (1 / totals)

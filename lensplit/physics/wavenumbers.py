@@ -6,11 +6,12 @@ place as the cosmology changes, and the nodes can crowd where they are.
 
 import numpy as np
 
-from lensplit.arrays import Array
+from lensplit.arrays import Array, Scalar, column
 from lensplit.physics.interpolation import Warp, interpolate_rows
 
 _WARP = Warp(step=0.25, extra=96, centre=3.5, width=1.05)
 LN_X = _WARP.nodes(np.log(2e-3), np.log(5e5))
+X = np.exp(LN_X)
 LN_K_WEIGHTS = _WARP.spacing(LN_X)  # the trapezoid rule, for integrands that vanish at both ends
 _FIRST = float(_WARP(LN_X[0]))
 
@@ -25,8 +26,8 @@ def sample_table(table: Array, ln_x: Array) -> Array:
     return interpolate_rows(table, position.clip(1, len(LN_X) - 2.001))
 
 
-def top_hat_variance(ln_delta2: Array, radius_in_s: float) -> float:
+def top_hat_variance(ln_delta2: Array, radius_in_s: Scalar) -> Scalar:
     """Return the variance in spheres, given ln[k^3 P/(2 pi^2)] on ``LN_X``."""
-    x = np.maximum(np.exp(LN_X) * radius_in_s, 1e-2)  # smaller values only lose digits
+    x = np.maximum(X * column(radius_in_s), 1e-2)  # smaller values only lose digits
     window = 3 * (np.sin(x) / x - np.cos(x)) / (x * x)
-    return float((np.exp(ln_delta2) * window * window) @ LN_K_WEIGHTS)
+    return (np.exp(ln_delta2) * window * window) @ LN_K_WEIGHTS

@@ -11,12 +11,12 @@ from covariance.split.estimate import parts, validate
 from covariance.split.settings import bundled_settings
 from covariance.split.store import describe
 from covariance.split.survey import load_survey
-from likelihoods import data_files
+from lensplit import read
 
 
 @pytest.fixture(scope="module", params=["des", "sdss"])
 def bundled(request):
-    return request.param, data_files.load(f"{request.param}_density_split.fits")
+    return request.param, read(f"{request.param}_density_split.fits")
 
 
 def test_the_vector_is_the_model_of_its_configuration(bundled):

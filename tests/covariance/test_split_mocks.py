@@ -15,7 +15,7 @@ from covariance.split.settings import MockSettings
 from covariance.split.simulator import Simulator
 from covariance.split.survey import catalogue_map, load_survey
 from lensplit.formats.sacc_file import write_sacc
-from lensplit.gaussian import hartlap_factor
+from lensplit.inference.gaussian import hartlap_factor
 from measurement.density_split import measure_density_split
 from measurement.footprint import draw_points
 from measurement.samples import Sources

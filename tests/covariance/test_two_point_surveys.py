@@ -28,13 +28,13 @@ from covariance.two_point.layout import Layout
 from covariance.two_point.masks import MaskedSky, disc_window
 from covariance.two_point.settings import Survey
 from lensplit.errors import InputError
-from lensplit.formats.cuts import select_two_point
 from lensplit.formats.reader import read_vector
-from lensplit.formats.rows import Row
 from lensplit.formats.sacc_file import write_sacc
 from lensplit.formats.sky_map import SkyMap, write_map
-from lensplit.gaussian import Gaussian, resamplings
+from lensplit.inference.gaussian import Gaussian, resamplings
 from lensplit.units import ARCMIN
+from lensplit.vector.cuts import select_two_point
+from lensplit.vector.rows import Row
 from measurement.footprint import draw_points
 from measurement.settings import TwoPointSettings
 from measurement.survey_files import write_survey

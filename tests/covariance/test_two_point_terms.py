@@ -7,6 +7,7 @@ import healpy as hp
 import numpy as np
 import pytest
 from builders import COSMOLOGY, gaussian_nz, two_point_vector
+from lensplit.physics.two_point import TRANSFORMS, edges_in_radians, filter_at_integers
 from scipy.interpolate import CubicSpline
 from scipy.linalg import eigh
 from scipy.spatial import KDTree
@@ -20,13 +21,12 @@ from covariance.two_point.layout import Layout
 from covariance.two_point.masks import disc_window
 from covariance.two_point.settings import Survey
 from lensplit.formats.kappa_filter import BeamFilter
-from lensplit.formats.rows import Row
-from lensplit.formats.vector import DataVector
 from lensplit.physics.background import Z_NODES
 from lensplit.physics.transforms import weights_at_integers
-from lensplit.physics.two_point import TRANSFORMS, edges_in_radians, filter_at_integers
 from lensplit.physics.wavenumbers import LN_X
 from lensplit.units import ARCMIN
+from lensplit.vector.data import DataVector
+from lensplit.vector.rows import Row
 
 PARAMS = COSMOLOGY | {"b1": 1.4, "b2": 1.9, "m1": 0.1, "dz_src2": 0.03, "A_IA": 1.0}
 SURVEY = Survey(

@@ -2,8 +2,8 @@ import pytest
 from builders import two_point_vector
 
 from lensplit.errors import InputError
-from lensplit.formats.cuts import select_density_split, select_two_point
 from lensplit.surveys import SPLIT_SURVEYS
+from lensplit.vector.cuts import select_density_split, select_two_point
 
 VECTOR = two_point_vector()
 SPLIT = SPLIT_SURVEYS["des"].layout()

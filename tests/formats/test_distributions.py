@@ -15,7 +15,7 @@ from lensplit.formats.nz_file import NzFile, read_nz
 from lensplit.formats.reader import read_vector
 from lensplit.formats.sacc_file import write_sacc
 from lensplit.formats.summary import summarise
-from lensplit.formats.vector import Nz
+from lensplit.vector.data import Nz
 
 Z = np.arange(0.025, 2, 0.05)
 SHAPE = np.exp(-((Z - 0.7) ** 2) / 0.05)

@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 from astropy.io import fits
 from builders import assert_same, two_point_vector
+from lensplit.physics.two_point import TwoPointModel
 from twopoint_writer import write_twopoint
 
 from lensplit.errors import InputError
 from lensplit.formats.reader import Supplement, read_vector
 from lensplit.formats.sacc_file import write_sacc
 from lensplit.formats.summary import summarise
-from lensplit.gaussian import Gaussian
-from lensplit.physics.two_point import TwoPointModel
+from lensplit.inference.gaussian import Gaussian
 
 VECTOR = two_point_vector(edges=True)
 XIP = [i for i, row in enumerate(VECTOR.rows) if row.statistic == "xip"]

@@ -19,16 +19,16 @@ from builders import (
     two_point_vector,
 )
 from cobaya.model import get_model
+from cobaya_tools.best_fit import best_fit
 from twopoint_writer import write_twopoint
 
-from cobaya_tools.best_fit import best_fit
-from cobaya_tools.models import start_from_priors
 from lensplit.errors import InputError
 from lensplit.formats import vector as vectors
 from lensplit.formats.catalogue import read_chunks
 from lensplit.formats.reader import read_vector
 from lensplit.formats.sacc_file import write_sacc
-from lensplit.gaussian import hartlap_factor
+from lensplit.inference.gaussian import hartlap_factor
+from likelihoods.fitting import start_from_priors
 
 VECTOR = two_point_vector(edges=True)
 RADIAN = np.pi / 10800

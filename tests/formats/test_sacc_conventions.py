@@ -8,16 +8,16 @@ import numpy as np
 import pytest
 import sacc
 from builders import assert_same, configuration, gaussian_nz, prediction, two_point_vector
+from likelihoods.data_files import BUNDLED
 
 from cobaya_tools.simulate import simulate
 from lensplit.errors import InputError
-from lensplit.formats.cuts import select_two_point
 from lensplit.formats.fingerprint import fingerprint
 from lensplit.formats.reader import read_vector
-from lensplit.formats.rows import STATISTICS
 from lensplit.formats.sacc_file import write_sacc
 from lensplit.formats.summary import summarise
-from likelihoods.data_files import BUNDLED
+from lensplit.vector.cuts import select_two_point
+from lensplit.vector.rows import STATISTICS
 
 NEAR, FAR = gaussian_nz(0.3, 0.1), gaussian_nz(0.9, 0.1)
 PLANE = (np.array([1099.0, 1100, 1101]), np.array([0.0, 1, 0]))

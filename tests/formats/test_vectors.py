@@ -13,7 +13,7 @@ from lensplit.errors import InputError
 from lensplit.formats.reader import read_vector
 from lensplit.formats.sacc_file import write_sacc
 from lensplit.formats.text_table import read_numbers
-from lensplit.formats.vector import Nz
+from lensplit.vector.data import Nz
 
 
 @pytest.fixture

@@ -29,9 +29,10 @@ from cobaya.yaml import yaml_dump
 from cobaya_tools import plots
 from cobaya_tools.chains import load_chain
 from cobaya_tools.constraints import constraints_table, is_bias
-from cobaya_tools.models import central_point, load_configuration
+from cobaya_tools.models import load_configuration
 from cobaya_tools.simulate import simulate
 from lensplit.blinding import Secret
+from likelihoods.fitting import central_point
 
 SIGMAS = {"omegam": 0.05, "sigma8": 0.07}
 VECTOR = two_point_vector()

@@ -11,10 +11,11 @@ from cobaya.run import run
 from cobaya.yaml import yaml_load_file
 
 from cobaya_tools.chains import load_chain
-from cobaya_tools.models import central_point, load_configuration
+from cobaya_tools.models import load_configuration
 from cobaya_tools.simulate import simulate
 from lensplit.formats.reader import read_vector
 from lensplit.formats.sacc_file import write_sacc
+from likelihoods.fitting import central_point
 
 
 @pytest.fixture(scope="module")

@@ -19,13 +19,13 @@ from builders import (
 from cobaya.log import LoggedError
 from cobaya.model import get_model
 from cobaya.run import run
+from lensplit.physics.two_point import TwoPointModel
 from twopoint_writer import write_twopoint
 
-from cobaya_tools.models import central_point
+from lensplit import read
 from lensplit.formats.sacc_file import write_sacc
-from lensplit.formats.vector import KappaFilter
-from lensplit.physics.two_point import TwoPointModel
-from likelihoods.data_files import load
+from lensplit.vector.data import KappaFilter
+from likelihoods.fitting import central_point
 
 VECTOR = two_point_vector()
 NUISANCES = free(
@@ -34,7 +34,7 @@ NUISANCES = free(
 
 
 def split_vector(**metadata):
-    vector = load("des_density_split.fits")
+    vector = read("des_density_split.fits")
     kept = {key: vector.metadata[key] for key in ("aperture_arcmin", "mean_count", "n_quantiles")}
     return replace(vector, metadata=kept | {"simulated": True} | metadata, extras={})
 
@@ -326,7 +326,7 @@ def test_curvature_on_camb_is_refused(tmp_path):
 def test_a_twopoint_file_like_the_papers_needs_only_its_filter(tmp_path):
     info = shipped("real_des_y1_planck_5x2pt")
     options = info["likelihood"]["likelihoods.TwoPoint"]
-    write_twopoint(load("des_5x2pt.fits"), tmp_path / "spt.fits")
+    write_twopoint(read("des_5x2pt.fits"), tmp_path / "spt.fits")
     options["data_file"] = str(tmp_path / "spt.fits")
     with pytest.raises(LoggedError, match="set `kappa_filter`"):
         get_model(info)

@@ -12,9 +12,10 @@ from cobaya.log import LoggedError
 from cobaya.model import get_model
 from cobaya.yaml import yaml_load_file
 
-from cobaya_tools.models import central_point, load_configuration
+from cobaya_tools.models import load_configuration
 from lensplit.emulator.boltzmann import Densities
 from lensplit.emulator.domain import is_validated
+from likelihoods.fitting import central_point
 
 MODELS = {
     "b": {},

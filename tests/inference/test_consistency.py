@@ -17,13 +17,14 @@ from builders import (
 from cobaya.model import get_model
 from cobaya.run import run
 from cobaya.yaml import yaml_dump
+from cobaya_tools.best_fit import best_fit
 from scipy import stats
 
-from cobaya_tools.best_fit import best_fit
-from cobaya_tools.forecast import Conditional
-from cobaya_tools.models import load_configuration, start_from_priors
+from cobaya_tools.conditional import Conditional
+from cobaya_tools.models import load_configuration
 from cobaya_tools.predictive import predictive_test
 from cobaya_tools.robustness import variants
+from likelihoods.fitting import start_from_priors
 
 PARAMS = COSMOLOGY | {"A_IA": 0.0, "eta_IA": 0.0} | free(b1=1.5, b2=1.7)
 THREE = ["xip", "xim", "gammat", "wtheta"]

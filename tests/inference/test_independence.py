@@ -9,8 +9,8 @@ from cobaya.log import LoggedError
 from cobaya.model import get_model
 from cobaya.run import run
 
-from lensplit.formats.vector import Nz
-from likelihoods.data_files import load
+from lensplit import read
+from lensplit.vector.data import Nz
 
 FIRST = two_point_vector()
 OTHER = replace(
@@ -63,7 +63,7 @@ def test_the_bundled_surveys():
 
 
 def test_a_shared_parameter_takes_the_more_cautious_default(tmp_path):
-    split = configuration(replace(load("sdss_density_split.fits"), extras={}), tmp_path)
+    split = configuration(replace(read("sdss_density_split.fits"), extras={}), tmp_path)
     shear = configuration(OTHER, tmp_path, statistics=["xip"])
     for pair in ((split, shear), (shear, split)):
         model = get_model(joined(*pair))

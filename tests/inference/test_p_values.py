@@ -8,10 +8,10 @@ from builders import COSMOLOGY, configuration, free, only_likelihood, prediction
 from cobaya.model import get_model
 from scipy import stats
 
-from cobaya_tools.forecast import Conditional
-from cobaya_tools.models import central_point
+from cobaya_tools.conditional import Conditional
 from cobaya_tools.predictive import predictive_test
-from lensplit.gaussian import Gaussian, p_value
+from lensplit.inference.gaussian import Gaussian, p_value
+from likelihoods.fitting import central_point
 
 VECTOR = two_point_vector()
 

@@ -7,7 +7,8 @@ import pytest
 from builders import YAML, shipped
 from cobaya.model import get_model
 
-from cobaya_tools.models import central_point, our_likelihoods
+from cobaya_tools.models import our_likelihoods
+from likelihoods.fitting import central_point
 
 PINNED = Path(__file__).parent.parent / "stored/0.2.0/predictions.npz"
 NAMES = sorted(path.stem for path in YAML.glob("*.yaml") if "blind" not in path.stem)

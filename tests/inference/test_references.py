@@ -5,9 +5,9 @@ import pytest
 import reference_cases as cases
 from builders import configuration, only_likelihood, prediction, shipped
 from cobaya.model import get_model
+from lensplit.physics.density_split import DensitySplitModel
 
 from lensplit.formats.reader import read_vector
-from lensplit.physics.density_split import DensitySplitModel
 from lensplit.physics.matter import eisenstein_hu_theory, evolve
 
 

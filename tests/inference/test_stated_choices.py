@@ -18,10 +18,10 @@ from cobaya.model import get_model
 from cobaya.run import run
 from cobaya.tools import recursive_update
 
-from likelihoods.data_files import load
+from lensplit import read
 
 VECTOR = two_point_vector()
-SPLIT = replace(load("sdss_density_split.fits"), extras={})
+SPLIT = replace(read("sdss_density_split.fits"), extras={})
 
 
 def as_real(vector):

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from lensplit.formats.rows import Row
-from lensplit.formats.vector import DataVector
-from lensplit.gaussian import Gaussian
+from lensplit.inference.gaussian import Gaussian
+from lensplit.vector.data import DataVector
+from lensplit.vector.rows import Row
 
 
 @pytest.mark.parametrize("correlation", [0.99, 1 - 1e-8])

@@ -6,19 +6,19 @@ import numpy as np
 import pyccl
 import pytest
 from builders import Z, gaussian_nz, two_point_vector
+from lensplit.physics.spectra import angular_spectra
+from lensplit.physics.two_point import TwoPointModel
 from scipy.integrate import cumulative_trapezoid
 from scipy.interpolate import CubicSpline
 from scipy.special import eval_legendre, jv
 
 from lensplit.errors import OutOfRangeError
-from lensplit.formats.rows import Row
-from lensplit.formats.vector import DataVector, Nz
 from lensplit.physics import kernels
 from lensplit.physics.limber import LineOfSight
 from lensplit.physics.matter import eisenstein_hu_theory, evolve
-from lensplit.physics.spectra import angular_spectra
-from lensplit.physics.two_point import TwoPointModel
 from lensplit.units import ARCMIN
+from lensplit.vector.data import DataVector, Nz
+from lensplit.vector.rows import Row
 
 MATTER = evolve(eisenstein_hu_theory(0.3, 0.047, 0.7, 30), 0.96, sigma8=0.8)[0]
 FINE = np.arange(0.00025, 2.6, 0.0005)

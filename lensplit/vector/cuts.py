@@ -7,8 +7,8 @@ from numbers import Real
 from typing import Any
 
 from lensplit.errors import InputError
-from lensplit.formats.rows import DENSITY_SPLIT, STATISTICS, TWO_POINT, Row, ordered_bins
-from lensplit.formats.vector import DataVector
+from lensplit.vector.data import DataVector
+from lensplit.vector.rows import DENSITY_SPLIT, STATISTICS, TWO_POINT, Row, ordered_bins
 
 type Range = tuple[float, float]
 _ANY = 0  # the bin number that stands for "*"
@@ -154,20 +154,19 @@ def _statistic(name: Any, option: str) -> str:
 
 
 def _ranges(statistic: str, entry: Any, vector: DataVector) -> dict[tuple[int, ...], Range]:
-    sizes = {"lens": len(vector.lenses), "src": len(vector.sources), "cmbkappa": 1}
     roles = STATISTICS[statistic].roles
     ranges = {}
     for key, limits in (entry if isinstance(entry, Mapping) else {"*,*": entry}).items():
         where = f"`cuts`, {statistic} {key!r}"
         parts = re.split(r"\s*,\s*|\s+", str(key).strip())
-        if len(parts) == 1 and statistic in ("wtheta", "galaxy_cmbkappa", "shear_cmbkappa"):
-            parts.append(parts[0] if statistic == "wtheta" else "*")
+        if len(parts) == 1 and "src" not in roles[1:]:
+            parts.append(parts[0] if roles[1] == "lens" else "*")
         if len(parts) != 2 or not all(re.fullmatch(r"\*|[1-9]\d*", part) for part in parts):
             raise InputError(f"{where}: write a pair of bins from 1, such as '1,2' or '1,*'.")
         pair = tuple(_ANY if part == "*" else int(part) for part in parts)
         for role, number in zip(roles, pair, strict=True):
-            if statistic in vector.statistics and number > sizes[role]:
-                raise InputError(f"{where}: {vector.origin} has {sizes[role]} {role} bin(s).")
+            if statistic in vector.statistics and number > vector.bins(role):
+                raise InputError(f"{where}: {vector.origin} has {vector.bins(role)} {role} bin(s).")
         pair = pair if _ANY in pair else ordered_bins(statistic, pair)
         ranges[pair] = (0.0, 0.0) if limits == "drop" else _range(limits, where)
     return ranges

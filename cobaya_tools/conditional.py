@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from cobaya.model import Model
 from scipy.linalg import block_diag, solve_triangular
-from tqdm import tqdm
 
 from cobaya_tools import models
 from cobaya_tools.chains import Chain, Run
 from lensplit.arrays import Array, Mask
 from lensplit.errors import InputError
+from likelihoods.batches import Posterior
 from likelihoods.gaussian import GaussianLikelihood
 
-_MOST_RESIDUALS = 100_000_000  # 800 MB
+_MOST_RESIDUALS = 50_000_000  # 400 MB, in each of a few arrays
 
 
 class Conditional(NamedTuple):
@@ -42,7 +42,7 @@ class Conditional(NamedTuple):
         return cls(residuals[n:], factor[n:, :n] @ whitened, factor[n:, n:], marginal, whitened)
 
 
-class Forecast(NamedTuple):
+class Draws(NamedTuple):
     """Data less model at draws from a chain, shape (n_draw, n_row), and the rows that it saw."""
 
     residuals: Array
@@ -69,13 +69,13 @@ def chi_squared(factor: Array, residuals: Array) -> Array:
     return (solve_triangular(factor, residuals, lower=True) ** 2).sum(axis=0)
 
 
-def forecast(
+def draw_residuals(
     run: Chain,
     configuration: models.Configuration,
     draws: int,
     rng: np.random.Generator,
     rest: Run | None = None,
-) -> tuple[Forecast, Run]:
+) -> tuple[Draws, Run]:
     """Predict the rows of ``configuration`` that the chain has not seen, at draws from the chain.
 
     Parameters that only those rows depend on are drawn from their priors. ``rest``, if given, must
@@ -102,13 +102,11 @@ def forecast(
         index = rng.choice(len(weights), draws, p=weights / weights.sum())
         for name in run.sampled:
             points[:, model.prior.params.index(name)] = run.samples[name][index]
-        residuals = []
-        for point in tqdm(points, "draws", disable=None):
-            if not np.isfinite(model.loglike(point, return_derived=False)):
-                raise InputError(f"The configuration rejects samples of {run.root}; match priors.")
-            inputs = model.parameterization.input_params()
-            residuals.append(np.concatenate([k.vector.values - k.predict(inputs) for k in ours]))
-    return Forecast(np.array(residuals), given, ours), joint
+        predictions = Posterior(model)(points, priors=False).predictions
+        if np.isnan(predictions).any():
+            raise InputError(f"The configuration rejects samples of {run.root}; match priors.")
+    residuals = np.concatenate([like.vector.values for like in ours]) - predictions
+    return Draws(residuals, given, ours), joint
 
 
 def fitted_rows(run: Run, joint: Model) -> Mask:
@@ -128,7 +126,7 @@ def fitted_rows(run: Run, joint: Model) -> Mask:
 
 def _check_same_parameters(run: Run, fitted: Model, joint: Model) -> None:
     """Refuse a joint model that treats a parameter of the fitted rows in another way."""
-    idle = {name for k in models.our_likelihoods(fitted) for name in getattr(k, "idle_params", ())}
+    idle = {name for k in models.our_likelihoods(fitted) for name in k.idle_params}
     before, after = (m.parameterization.constant_params() for m in (fitted, joint))
     differing = [name for name in fitted.prior.params if name not in joint.prior.params]
     differing += [n for n in before if n not in idle and after.get(n) != before[n]]

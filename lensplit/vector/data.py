@@ -9,11 +9,12 @@ import numpy as np
 
 from lensplit.arrays import Array, Indices
 from lensplit.errors import InputError
-from lensplit.formats.rows import Role, Row
+from lensplit.vector.rows import STATISTICS, Role, Row
 
 MAX_ROWS = 20_000  # a covariance of 3.2 GB
 MAX_BINS = 500  # of lenses, and of sources
 MAX_REDSHIFTS = 1_000_000  # in one n(z)
+MAX_MULTIPOLE = 100_000
 
 # What a fault concerns: a statistic, a role and a bin, or the ``sort_key`` of a row.
 type Part = str | tuple[Role, int] | tuple[int, tuple[int, ...], int, float]
@@ -79,9 +80,28 @@ class DataVector:
         return list(dict.fromkeys(row.statistic for row in self.rows))
 
     @property
+    def tracers(self) -> set[tuple[Role, int]]:
+        """The role and bin of every tracer that some row uses."""
+        return {tracer for row in self.rows for tracer in row.tracers}
+
+    @property
+    def has_cmb_lensing(self) -> bool:
+        """Whether any row is of the CMB lensing map."""
+        return any("cmbkappa" in STATISTICS[name].roles for name in self.statistics)
+
+    def bins(self, role: Role) -> int:
+        """Count the bins of a role, whether or not a row uses them."""
+        return {"lens": len(self.lenses), "src": len(self.sources), "cmbkappa": 1}[role]
+
+    @property
     def simulated(self) -> bool:
         """Whether the values come from a model or a mock, not from the sky."""
         return bool(self.metadata.get("simulated", False))
+
+    @property
+    def is_unpublished(self) -> bool:
+        """Whether the values are a new measurement, which must not be fitted openly by accident."""
+        return bool(self.metadata.get("unpublished")) and not self.simulated
 
     @property
     def blinded_by_survey(self) -> bool:

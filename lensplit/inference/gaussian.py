@@ -8,8 +8,9 @@ from scipy.special import fdtrc
 
 from lensplit.arrays import Array
 from lensplit.errors import InputError
-from lensplit.formats.vector import DataVector
+from lensplit.vector.data import DataVector
 
+COUNT_FLOOR = 0.002  # Gruen et al. (2018), section IV.3
 _SINGULAR = 1e-10  # the share of a row's variance that the rows before it leave unexplained
 # Reading a large matrix from memory is most of a step. Single precision halves that, and changes
 # chi-squared by about 1e-4 as long as the share above is not small.
@@ -59,16 +60,35 @@ class Gaussian:
         single = len(errors) > _LARGE and np.diag(factor).min() ** 2 > _WELL_CONDITIONED
         inverse = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
         self._whitener = np.asfortranarray(inverse, np.float32 if single else float)
-        self._multiply, self._errors = blas.strmv if single else blas.dtrmv, errors
+        self._trmv, self._trmm = blas.get_blas_funcs(("trmv", "trmm"), (self._whitener,))
+        self._errors = errors
+
+    def factor(self, n_parameters: int) -> float:
+        """Return -2 ln L over ``chi2``, which widens a posterior for the noise of the mocks."""
+        if self.n_mocks is None:
+            return 1.0
+        return self.hartlap * dodelson_schneider_factor(
+            self.n_mocks, len(self.values), n_parameters
+        )
 
     def whiten(self, residual: Array) -> Array:
-        """Return residuals, shape (n_row,), made independent and of unit variance."""
-        return self._multiply(self._whitener, residual / self._errors, lower=True).astype(float)
+        """Return residuals, shape (..., n_row), made independent and of unit variance."""
+        scaled = residual / self._errors
+        if scaled.ndim == 1:
+            return self._trmv(self._whitener, scaled, lower=True).astype(float)
+        return self._trmm(1.0, self._whitener, scaled.T, lower=True).T.astype(float)
 
     def chi2(self, prediction: Array) -> float:
-        """Return the chi-squared of a prediction."""
+        """Return the chi-squared of one prediction."""
         whitened = self.whiten(self.values - prediction)
         return float(whitened @ whitened)
+
+
+def floor_variance(vector: DataVector, count_floor: float) -> Array:
+    """Return the variance that is added to each relative count, and 0 for other rows."""
+    if not isinstance(count_floor, int | float) or not count_floor >= 0:
+        raise InputError(f"`count_floor` is {count_floor!r}; give a number, 0 or more.")
+    return count_floor**2 * np.array([row.statistic == "split_counts" for row in vector.rows])
 
 
 def p_value(chi2: float, parts: Sequence[Gaussian], freedom: Array) -> float:

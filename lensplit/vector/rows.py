@@ -1,8 +1,11 @@
 """What a row of a data vector is: its statistic, its label and its place in the order."""
 
 import re
-from functools import cache
+from functools import cache, partial
 from typing import Literal, NamedTuple
+
+from lensplit.physics.transforms import Transform
+from lensplit.units import ARCMIN
 
 type Role = Literal["lens", "src", "cmbkappa"]
 # Patterns in the names that other pipelines give to the tracers of each role.
@@ -21,10 +24,17 @@ def hinted_role(name: str) -> Role | None:
 
 
 class Statistic(NamedTuple):
-    """The SACC data type of a statistic, and the roles of its tracers."""
+    """All that sets one statistic apart.
 
+    ``probe`` names the model that predicts it, and ``roles`` the fields that it pairs.
+    ``transform`` takes their spectrum to an angle; a statistic with none has no angles.
+    """
+
+    probe: Literal["two_point", "density_split", "cmb_lensing"]
     sacc_type: str
     roles: tuple[Role, ...]
+    transform: Transform | None
+    label: str
     reversed_in_sacc: bool = False
 
     @property
@@ -33,23 +43,35 @@ class Statistic(NamedTuple):
         return self.roles[::-1] if self.reversed_in_sacc else self.roles
 
 
+_two_point, _split = partial(Statistic, "two_point"), partial(Statistic, "density_split")
+_GAMMA_T = r"\gamma_\mathrm{t}"
 # The keys are the names that users write. Rows are sorted in this order.
 STATISTICS = {
-    "xip": Statistic("galaxy_shear_xi_plus", ("src", "src")),
-    "xim": Statistic("galaxy_shear_xi_minus", ("src", "src")),
-    "gammat": Statistic("galaxy_shearDensity_xi_t", ("lens", "src"), reversed_in_sacc=True),
-    "wtheta": Statistic("galaxy_density_xi", ("lens", "lens")),
-    "galaxy_cmbkappa": Statistic(
-        "cmbGalaxy_convergenceDensity_xi", ("lens", "cmbkappa"), reversed_in_sacc=True
+    "xip": _two_point("galaxy_shear_xi_plus", ("src", "src"), "j0", r"\xi_+"),
+    "xim": _two_point("galaxy_shear_xi_minus", ("src", "src"), "j4", r"\xi_-"),
+    "gammat": _two_point("galaxy_shearDensity_xi_t", ("lens", "src"), "j2", _GAMMA_T, True),
+    "wtheta": _two_point("galaxy_density_xi", ("lens", "lens"), "legendre", "w"),
+    "galaxy_cmbkappa": _two_point(
+        "cmbGalaxy_convergenceDensity_xi",
+        ("lens", "cmbkappa"),
+        "legendre",
+        r"w^{\delta\kappa}",
+        True,
     ),
-    "shear_cmbkappa": Statistic(
-        "cmbGalaxy_convergenceShear_xi_t", ("src", "cmbkappa"), reversed_in_sacc=True
+    "shear_cmbkappa": _two_point(
+        "cmbGalaxy_convergenceShear_xi_t", ("src", "cmbkappa"), "j2", r"w^{\gamma\kappa}", True
     ),
-    "split_shear": Statistic("galaxy_densitySplit_xi_t", ("lens", "src")),
-    "split_counts": Statistic("galaxy_densitySplit_counts", ("lens",)),
+    "split_shear": _split("galaxy_densitySplit_xi_t", ("lens", "src"), "j2", _GAMMA_T),
+    "split_counts": _split("galaxy_densitySplit_counts", ("lens",), None, r"\bar N_q/\bar N"),
+    # Only Planck's own files hold these.
+    "band power": Statistic(
+        "cmb_lensing", "", ("cmbkappa",), None, r"[L(L+1)]^2 C_L^{\phi\phi}/2\pi"
+    ),
 }
-DENSITY_SPLIT = ("split_shear", "split_counts")
-TWO_POINT = tuple(name for name in STATISTICS if name not in DENSITY_SPLIT)
+TWO_POINT, DENSITY_SPLIT = (
+    tuple(name for name, statistic in STATISTICS.items() if statistic.probe == probe)
+    for probe in ("two_point", "density_split")
+)
 _RANK = {name: rank for rank, name in enumerate(STATISTICS)}
 
 
@@ -68,9 +90,20 @@ class Row(NamedTuple):
     quantile: int = 0
 
     @property
+    def kind(self) -> Statistic:
+        """Its entry in the registry."""
+        return STATISTICS[self.statistic]
+
+    @property
+    def annulus(self) -> tuple[float, float]:
+        """The edges in radians, which are equal for a point value."""
+        low, high = (self.theta_min, self.theta_max) if self.theta_max else (self.theta,) * 2
+        return low * ARCMIN, high * ARCMIN
+
+    @property
     def tracers(self) -> tuple[tuple[Role, int], ...]:
         """The role and bin of each tracer."""
-        return tuple(zip(STATISTICS[self.statistic].roles, self.bins, strict=True))
+        return tuple(zip(self.kind.roles, self.bins, strict=True))
 
     @property
     def sort_key(self) -> tuple[int, tuple[int, ...], int, float]:

@@ -1,0 +1,1 @@
+"""The Gaussian likelihood, its best fit and its Fisher matrix."""

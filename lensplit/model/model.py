@@ -1,0 +1,290 @@
+"""The model of a data vector, as a pure function of its parameters."""
+
+import difflib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from lensplit.arrays import Array, Indices, Scalar, plane
+from lensplit.errors import InputError, OutOfRangeError
+from lensplit.formats.faults import with_faults
+from lensplit.model.batches import Point, differentiate, in_chunks
+from lensplit.model.cosmology import AMPLITUDES, Cosmology, derived
+from lensplit.model.density_split import DensitySplit
+from lensplit.model.parameters import STAGES, Parameter, Values
+from lensplit.model.two_point import TwoPoint
+from lensplit.physics.background import Z_NODES, Z_STAR, nodes_to_reach
+from lensplit.physics.counts import count_distribution
+from lensplit.physics.limber import CmbConvergence, angular_spectra
+from lensplit.physics.matter import Matter
+from lensplit.vector.blank import blank_vector
+from lensplit.vector.data import MAX_MULTIPOLE, DataVector
+
+_PROBES: dict[str, type[TwoPoint | DensitySplit]] = {
+    "two_point": TwoPoint,
+    "density_split": DensitySplit,
+}
+_MOST_VALUES = 10**9  # in one result: 8 GB
+
+
+def nuisances_of(data: DataVector, prefix: str = "") -> list[Parameter]:
+    """List the nuisance parameters of rows that are all of one probe."""
+    declared = _PROBES[data.rows[0].kind.probe].declared
+    return [parameter for each in declared for parameter in each.for_bins(data, prefix)]
+
+
+class Probe:
+    """The rows of one kind, with their stages and the names of their parameters."""
+
+    def __init__(self, data: DataVector, rows: Indices, prefix: str) -> None:
+        part = replace(data, covariance=None).take(rows)
+        self.rows, self.physics = rows, _PROBES[part.rows[0].kind.probe](part)
+        self.parameters = nuisances_of(part, prefix)
+        self._names: dict[str, dict[str, Any]] = {stage: defaultdict(list) for stage in STAGES}
+        for parameter in self.parameters:
+            if parameter.per_bin:
+                self._names[parameter.stage][parameter.base_name].append(parameter.name)
+            else:
+                self._names[parameter.stage][parameter.base_name] = parameter.name
+
+    def values(self, params: Point, stages: Iterable[str] = STAGES) -> Values:
+        """Gather the parameters of some stages by their base names."""
+        return {
+            base_name: params[names]
+            if isinstance(names, str)
+            else np.array([params[n] for n in names]).T
+            for stage in stages
+            for base_name, names in self._names[stage].items()
+        }
+
+
+class Model:
+    """Predicts the rows of ``data``. ``prefix`` goes before the name of each nuisance parameter.
+
+    Every method takes a mapping from names to numbers, or to arrays of one length for a batch,
+    which adds a first axis to the result. ``parameters`` describes each name.
+    """
+
+    def __init__(
+        self, data: DataVector, *, linear: str = "camb_emulator", prefix: str = ""
+    ) -> None:
+        self.data, self.cosmology = data, Cosmology(linear)
+        kinds = np.array([row.kind.probe for row in data.rows])
+        self.probes = [
+            Probe(data, np.flatnonzero(kinds == k), prefix) for k in _PROBES if k in kinds
+        ]
+        self.nuisances: dict[str, Parameter] = {}
+        for parameter in (p for probe in self.probes for p in probe.parameters):
+            if parameter.used or parameter.name not in self.nuisances:
+                self.nuisances[parameter.name] = parameter
+        self.parameters = self.cosmology.parameters | self.nuisances
+        self.stages = [s for s in STAGES if any(s in each.physics.stages for each in self.probes)]
+        self.n_table_rows = max(each.physics.n_table_rows for each in self.probes)
+
+    @classmethod
+    def from_bins(cls, *, linear: str = "camb_emulator", **bins: Any) -> Self:
+        """Make a model with no file. The keywords are those of ``blank_vector``."""
+        data = with_faults(blank_vector(**bins))
+        data.refuse_faults(range(len(data.rows)))
+        return cls(data, linear=linear)
+
+    def predict(self, params: Point) -> Array:
+        """Return the rows, shape (..., n_row), in the order of ``data.rows``."""
+        return self._evaluate(self.predict_from, params, self.n_table_rows, len(self.data.rows))
+
+    def jacobian(self, params: Point, names: Sequence[str]) -> Array:
+        """Return the derivatives of the rows at one point, shape (n_row, len(names))."""
+        point = self.one_point(params, names)
+        batch = partial(self.moved, point, names)
+
+        def allows(table: Array) -> Scalar:
+            # CAMB and its emulator differ by more than a step does.
+            same_theory = self.cosmology.is_fast(batch(table)) == self.cosmology.is_fast(point)
+            return self.allows(batch(table)) & same_theory
+
+        centre = np.array([point[name] for name in names])
+        steps = np.array([self.parameters[name].step for name in names])
+        return differentiate(lambda table: self.predict(batch(table)), centre, steps, allows)
+
+    def derived(self, params: Point) -> dict[str, Scalar]:
+        """Return As, sigma8 and S8."""
+        table = self._evaluate(
+            lambda matter, _: np.transpose([*derived(matter, matter.omegam).values()]), params, 1, 3
+        )
+        return dict(zip(("As", "sigma8", "S8"), table.T, strict=True))
+
+    def power_spectrum(self, params: Point, k: Any, z: Any, *, nonlinear: bool = True) -> Array:
+        """Return the matter's P [Mpc^3] at ``k`` [1/Mpc], shape (..., len(z), len(k))."""
+        k, z = _within("k", k, 1e-4, 1e3), _within("z", z, 0, Z_STAR)
+        return self._evaluate(
+            lambda matter, _: matter.power(k, z, nonlinear=nonlinear),
+            dict.fromkeys(self.nuisances, 0.1) | dict(params),  # which have no part in it
+            nodes_to_reach(z.max()),
+            k.size * z.size,
+        )
+
+    def angular_spectra(self, params: Point, ell: Any) -> dict[tuple[str, str], Array]:
+        """Return C_l, shape (..., len(ell)), for each pair of lens1, ..., src1, ... and cmbkappa.
+
+        They hold the biases, alignments and calibrations, and no noise or filter.
+        """
+        ell, probe = _within("ell", ell, 1, 10 * MAX_MULTIPOLE), self.probes[0]
+        fields, convergence = probe.physics.fields, CmbConvergence(ell)
+        names = [role + str(n) * (role != "cmbkappa") for role, n in fields.kernels_of]
+
+        def spectra(matter: Matter, point: Point) -> Array:
+            values = probe.values(point)
+            kernels = fields.totals(fields.sight.geometry(matter), values)
+            table = angular_spectra(matter, fields.sight, kernels, ell)
+            table[..., -1, -1, :] = convergence(matter)  # the survey's grid stops short of the CMB
+            if "r" in values:
+                table[..., 0, 1:, :] = table[..., 1:, 0, :] = (
+                    plane(values["r"]) * table[..., 0, 1:, :]
+                )
+            return table
+
+        table = self._evaluate(spectra, params, len(Z_NODES), len(names) ** 2 * ell.size)
+        return {
+            (a, b): table[..., i, j, :] for i, a in enumerate(names) for j, b in enumerate(names)
+        }
+
+    def count_distribution(self, params: Point, n_max: int) -> Array:
+        """Return P(N) of the tracers in an aperture for N = 0 to ``n_max``, shape (..., n_max + 1)."""
+        probe = self.probes[-1]
+        if not isinstance(physics := probe.physics, DensitySplit):
+            raise InputError(
+                f"{self.data.origin} has no density split, so no aperture to count in."
+            )
+        _within("n_max", n_max, 0, 200_000)
+
+        def distribution(matter: Matter, point: Point) -> Array:
+            sky = self.run(matter, point, ["cosmology", "counts"])[-1]
+            each = physics.points(sky.field, probe.values(point))
+            table = np.array([count_distribution(*one, int(n_max) + 1) for one in each])
+            return table.reshape(*np.shape(matter.omegam), -1)
+
+        return self._evaluate(distribution, params, self.n_table_rows, n_max + 1)
+
+    def complete(self, params: Point) -> dict[str, Scalar]:
+        """Return every parameter, with its default if it is not given, after checking them all."""
+        self._refuse_unknown(params, self.parameters)
+        if sum(name in params for name in AMPLITUDES) != 1:
+            raise InputError("Give exactly one of the parameters As and sigma8.")
+        given = {
+            n: params.get(n, p.default)
+            for n, p in self.parameters.items()
+            if n in params or n not in AMPLITUDES
+        }
+        if missing := [name for name, value in given.items() if value is None]:
+            raise InputError(f"The model of {self.data.origin} needs {', '.join(missing)}; add it.")
+        point = _as_batch(given)
+        for name, value in point.items():
+            parameter = self.parameters[name]
+            if parameter.stage == "cosmology":
+                parameter.check_plausible(float(np.median(value)))
+            low, high = parameter.valid
+            if not (low <= np.min(value) and np.max(value) <= high):
+                worst = np.max(value) if np.max(value) > high else np.min(value)
+                raise OutOfRangeError(
+                    f"{name} is {worst:g}; the model holds from {low:.1f} to {high:g}."
+                )
+        self.cosmology.check_neutrinos(point["omnuh2"])
+        if not np.all(self.cosmology.allows(point)):
+            raise OutOfRangeError("omegam must exceed the share of the baryons and the neutrinos.")
+        return point
+
+    def one_point(self, params: Point, names: Sequence[str]) -> dict[str, float]:
+        """Complete a point about which the parameters ``names`` are to vary."""
+        point = self.complete(params)
+        self._refuse_unknown(names, point)
+        if np.ndim(point["omegam"]) or not 0 < len(names) == len(set(names)):
+            raise InputError(
+                "Give one number for each parameter, and name some to vary, each once."
+            )
+        return point
+
+    @staticmethod
+    def moved(point: Point, names: Sequence[str], table: Array) -> dict[str, Array]:
+        """Return a batch in which ``names`` take the columns of ``table``."""
+        fixed = {name: np.full(len(table), value) for name, value in point.items()}
+        return fixed | dict(zip(names, table.T, strict=True))
+
+    def allows(self, point: Point) -> Scalar:
+        """Tell whether the model is defined at each point, given every parameter."""
+        return self.cosmology.allows(point) & self.allows_nuisances(point)
+
+    def allows_nuisances(self, point: Point) -> Scalar:
+        """Tell whether each point's nuisance parameters are in their valid ranges."""
+        allowed = True
+        for name, parameter in self.nuisances.items():
+            allowed = (
+                allowed & (parameter.valid[0] <= point[name]) & (point[name] <= parameter.valid[1])
+            )
+        return allowed
+
+    def run(self, previous: Matter | list[Any], point: Point, stages: Iterable[str]) -> list[Any]:
+        """Advance each probe through ``stages``, from the matter or from an earlier result."""
+        states = [previous] * len(self.probes) if isinstance(previous, Matter) else list(previous)
+        for stage in stages:
+            for index, probe in enumerate(self.probes):
+                if function := probe.physics.stages.get(stage):
+                    states[index] = function(states[index], probe.values(point, [stage]))
+        return states
+
+    def predict_from(
+        self, previous: Matter | list[Any], point: Point, stages: Iterable[str] = STAGES
+    ) -> Array:
+        """Return the rows, given the matter from any code or the result of the earlier stages."""
+        parts = self.run(previous, point, stages)
+        if len(parts) == 1:
+            return parts[0]
+        order = np.argsort(np.concatenate([probe.rows for probe in self.probes]))
+        return np.concatenate(parts, axis=-1)[..., order]
+
+    def _evaluate(
+        self, function: Callable[[Matter, Point], Array], params: Point, n_z: int, size: int
+    ) -> Array:
+        point = self.complete(params)
+        if (total := np.size(point["omegam"]) * size) > _MOST_VALUES:
+            raise InputError(
+                f"The result would hold {total} values, and the limit is {_MOST_VALUES}; split the batch."
+            )
+        return in_chunks(lambda part: function(self.cosmology.matter(part, n_z), part), point)
+
+    def _refuse_unknown(self, names: Iterable[str], known: Mapping[str, Any]) -> None:
+        for name in names:
+            if name not in known:
+                close = difflib.get_close_matches(str(name), known, 1)
+                hint = f"did you mean {close[0]}?" if close else f"it has {', '.join(known)}."
+                raise InputError(
+                    f"The model of {self.data.origin} has no parameter {name} here; {hint}"
+                )
+
+
+def _as_batch(given: Mapping[str, Any]) -> dict[str, Scalar]:
+    """Return floats, or arrays of one length if any value is an array."""
+    arrays = {}
+    for name, value in given.items():
+        try:
+            arrays[name] = array = np.asarray(value, dtype=float)
+        except TypeError, ValueError:
+            array = np.array(np.nan)
+        if array.ndim > 1 or not (array.size and np.isfinite(array).all()):
+            raise InputError(f"{name} is {value!r}; give a finite number, or a 1-D array of them.")
+    lengths = {name: len(array) for name, array in arrays.items() if array.ndim}
+    if not lengths:
+        return {name: float(array) for name, array in arrays.items()}
+    if len({*lengths.values()} - {1}) > 1:
+        raise InputError(f"The arrays of a batch have the lengths {lengths}; give them one length.")
+    return {name: np.broadcast_to(array, max(lengths.values())) for name, array in arrays.items()}
+
+
+def _within(name: str, given: Any, low: float, high: float) -> Array:
+    values = np.ravel(given).astype(float)
+    if not (values.size and low <= values.min() and values.max() <= high):
+        raise InputError(f"`{name}` is {given!r}; give values from {low:g} to {high:g}.")
+    return values

@@ -1,0 +1,139 @@
+"""The six two-point functions of DES & SPT (2019, arXiv:1810.02322), section II.1."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cache
+from itertools import product
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from lensplit.arrays import Array, Indices
+from lensplit.errors import InputError
+from lensplit.model import parameters
+from lensplit.model.fields import SPECTRA, Fields
+from lensplit.model.parameters import Values
+from lensplit.physics import transforms
+from lensplit.physics.kernels import Geometry
+from lensplit.physics.limber import Multipoles, Projector
+from lensplit.physics.matter import Matter
+from lensplit.vector.data import MAX_MULTIPOLE, DataVector
+from lensplit.vector.rows import STATISTICS
+
+
+def filter_at_integers(vector: DataVector) -> Array:
+    """Return the filter of the CMB map from l = 1 to its last multipole."""
+    if vector.kappa_filter is None:
+        raise InputError(
+            f"{vector.origin} has cross-correlations with CMB lensing but no filter for that map; "
+            "set `kappa_filter`, for example {fwhm_arcmin: 5.4, ell_min: 30, ell_max: 3000}."
+        )
+    ell, beam = vector.kappa_filter
+    if not (np.all(np.diff(ell) > 0) and np.all(np.isfinite(beam)) and np.any(beam)):
+        raise InputError(f"{vector.origin}: the CMB filter needs rising l and finite F(l) != 0.")
+    if ell[-1] > MAX_MULTIPOLE:
+        raise InputError(
+            f"{vector.origin}: the CMB filter runs to l = {ell[-1]:g}; end it by {MAX_MULTIPOLE}."
+        )
+    return np.interp(np.arange(1, int(ell[-1]) + 1), ell, beam, left=0)
+
+
+class _Products(NamedTuple):
+    """Pairs of kernels that share a 3-D spectrum, and that vanish past ``reach`` on the grid."""
+
+    spectrum: tuple[str, ...]
+    reach: int
+    left: Indices
+    right: Indices
+
+
+class TwoPoint:
+    """Each row is a sum over the pairs of terms of its two fields, times their amplitudes."""
+
+    declared = parameters.TWO_POINT
+
+    def __init__(self, vector: DataVector) -> None:
+        self.fields = fields = Fields(vector)
+        multipoles, weights = fold_transforms(vector)
+        self._projector = Projector(fields.sight.z, multipoles)
+        self.n_table_rows = max(self._projector.n_table_rows, fields.sight.n_table_rows)
+        self.stages: dict[str, Callable[[Any, Values], Any]] = {
+            "cosmology": self._cosmology,
+            "projection": self._projection,
+            "amplitudes": self._amplitudes,
+        }
+
+        # A block is the rows of one statistic and pair of bins. All are padded to one size.
+        blocks: dict[tuple[str, tuple[int, ...]], list[int]] = defaultdict(list)
+        for index, row in enumerate(vector.rows):
+            blocks[row.statistic, row.bins].append(index)
+        width = max(map(len, blocks.values()))
+        self._transforms = np.zeros((len(blocks), weights.shape[1], width))
+        self._place = np.empty(len(vector.rows), dtype=np.intp)
+        pairs = []
+        for block, members in enumerate(blocks.values()):
+            self._transforms[block, :, : len(members)] = weights[members].T
+            self._place[members] = block * width + np.arange(len(members))
+            pairs.append(
+                [*product(*map(fields.kernels_of.__getitem__, vector.rows[members[0]].tracers))]
+            )
+
+        groups = defaultdict(list)
+        for pair in sorted({tuple(sorted(pair)) for block in pairs for pair in block}):
+            groups[fields.spectrum(pair), min(fields.reach[i] for i in pair)].append(pair)
+        self._products = [_Products(*key, *np.array(group).T) for key, group in groups.items()]
+        order = {pair: i for i, pair in enumerate(p for group in groups.values() for p in group)}
+        depth = max(map(len, pairs))
+        padded = np.array([block + block[:1] * (depth - len(block)) for block in pairs])
+        self._left, self._right = np.moveaxis(padded, -1, 0).copy()
+        self._real = np.arange(depth) < np.array([[len(block)] for block in pairs])
+        self._product_of = np.array([[order[min(p), max(p)] for p in block] for block in padded])
+
+    def _cosmology(
+        self, matter: Matter, _: Values
+    ) -> tuple[Geometry, dict[tuple[str, ...], Array]]:
+        """Evaluate the distances, and each 3-D spectrum along the line of sight."""
+        spectra = {group.spectrum for group in self._products}
+        power = {name: self._projector.power(matter, SPECTRA[name](matter)) for name in spectra}
+        return self.fields.sight.geometry(matter), power
+
+    def _projection(
+        self, cosmology: tuple[Geometry, dict[tuple[str, ...], Array]], values: Values
+    ) -> Array:
+        """Return each pair of terms at unit amplitude, shape (..., n_block, n_pair, n_angle)."""
+        geometry, power = cosmology
+        kernels = self.fields.kernels(geometry, values)
+        kernels *= np.sqrt(geometry.dchi)
+        spectra = []
+        for spectrum, reach, left, right in self._products:
+            near = kernels[..., :reach]
+            products = near.take(left, axis=-2)
+            products *= near.take(right, axis=-2)
+            spectra.append(self._projector.project(products, power[spectrum]))
+        return np.concatenate(spectra, axis=-2).take(self._product_of, axis=-2) @ self._transforms
+
+    def _amplitudes(self, terms: Array, values: Values) -> Array:
+        """Sum the pairs of terms."""
+        amplitudes = self.fields.amplitudes(values)
+        factors = amplitudes.take(self._left, axis=-1) * amplitudes.take(self._right, axis=-1)
+        blocks = np.vecmat(factors * self._real, terms)
+        return blocks.reshape(*blocks.shape[:-2], -1).take(self._place, axis=-1)
+
+
+def fold_transforms(vector: DataVector) -> tuple[Multipoles, Array]:
+    """Return the multipole nodes, and each row's weights on them, shape (n_row, n_node)."""
+    beam = filter_at_integers(vector) if vector.has_cmb_lensing else np.empty(0)
+    edges = [row.annulus for row in vector.rows]
+    multipoles = Multipoles(max(len(beam), *(transforms.highest_multipole(*e) for e in edges)))
+
+    @cache
+    def fold(statistic: str, low: float, high: float) -> Array:
+        transform = cast("transforms.Transform", STATISTICS[statistic].transform)
+        if "cmbkappa" in STATISTICS[statistic].roles:
+            weights = transforms.weights_at_integers(transform, len(beam), low, high)
+            return multipoles.fold(np.arange(1.0, len(beam) + 1), beam * weights)
+        return multipoles.fold(*transforms.quadrature(transform, low, high))
+
+    return multipoles, np.array(
+        [fold(row.statistic, *edge) for row, edge in zip(vector.rows, edges, strict=True)]
+    )

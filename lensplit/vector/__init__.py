@@ -1,0 +1,1 @@
+"""Rows, data vectors and cuts: types, with no input or output."""
