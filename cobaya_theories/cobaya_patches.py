@@ -1,7 +1,7 @@
 """What we need of Cobaya 3.6 and it has no public way to do.
 
-The patches act on runs that use one of our components. ``tests/inference/test_cobaya_patches.py`` fails
-if Cobaya changes one of these functions.
+The patches act on runs that use one of our components. ``test_cobaya_patches.py`` fails if
+Cobaya changes one of these functions.
 """
 
 import logging
@@ -33,7 +33,7 @@ from lensplit.arrays import Array
 from lensplit.errors import FORESEEN, InputError, explain
 
 _OURS = ("cobaya_theories.", "likelihoods.", "cobaya_tools.")
-_READERS_OF_A_CHAIN = {"_load__txt", "_load_covmat"}  # functions of Cobaya
+READERS_OF_A_CHAIN = {"_load__txt", "_load_covmat"}  # functions of Cobaya
 
 
 @contextmanager
@@ -84,7 +84,7 @@ def _initial_covmat(original: Callable[..., Any], sampler: Any, **options: Any) 
 def _report(original: Callable[..., Any], kind: Any, error: BaseException, trace: Any) -> None:
     """Cobaya ends with a traceback even for a mistake that has been explained."""
     log = logging.getLogger("exception handler")
-    torn = any(frame.name in _READERS_OF_A_CHAIN for frame in traceback.extract_tb(trace))
+    torn = any(frame.name in READERS_OF_A_CHAIN for frame in traceback.extract_tb(trace))
     logged = isinstance(error, LoggedError | mpi.OtherProcessError | KeyboardInterrupt)
     if not is_debug() and (torn or logged or isinstance(error, FORESEEN)):
         if torn:

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from cobaya_tools import blinding_commands, consistency_commands, file_commands
-from cobaya_tools.options import PREFIX, burn_in_option, params_option
+from cobaya_tools.options import PREFIX, burn_in_option, json_option, params_option
 from lensplit import __version__
 from lensplit.command import EXISTING_FILE, FILE, FOLDER, Commands, overwrite_option
 from lensplit.formats.atomic import check_outputs
@@ -81,6 +81,41 @@ def simulate(
 
 
 @main.command()
+@click.argument("configuration", type=EXISTING_FILE)
+@click.option(
+    "-o",
+    "--output",
+    type=PREFIX,
+    help="Write <this>.covmat and <this>.png. Default: <the run's output>.fisher.",
+)
+@params_option
+@json_option
+@overwrite_option
+def fisher(
+    configuration: Path,
+    output: Path | None,
+    params: list[str],
+    json_path: Path | None,
+    overwrite: bool,
+) -> None:
+    """Forecast the errors of a run CONFIGURATION, at the centre of each ref."""
+    from cobaya_tools import models, plots
+    from cobaya_tools.fisher import forecast
+    from cobaya_tools.report import table, write_json
+
+    info = models.load_configuration(configuration)
+    output = output or Path(f"{info.get('output') or configuration.stem}.fisher")
+    covmat, figure = Path(f"{output}.covmat"), Path(f"{output}.png")
+    check_outputs(covmat, figure, json_path, overwrite=overwrite)
+    result = forecast(configuration, info)
+    result.plot(plots.names_to_show(result.names, params), figure, overwrite=overwrite)
+    result.write_covmat(covmat, overwrite=overwrite)
+    write_json(result.summary(), json_path, overwrite=overwrite)
+    click.echo("\n".join([result.run.label, *result.run.descriptions, table(result.rows())]))
+    click.echo(f"Wrote {covmat} and {figure}.")
+
+
+@main.command()
 @click.argument("chains", nargs=-1, required=True, type=PREFIX)
 @click.option(
     "--kind",
@@ -103,7 +138,7 @@ def plot(
 ) -> None:
     """Print the constraints of CHAINS, such as chains/des_br, and draw them."""
     from cobaya_tools import plots
-    from cobaya_tools.chains import load_chain, refuse_mixed_blinding
+    from cobaya_tools.chains import load_chain, refuse_mixed_blinding, varying
     from cobaya_tools.constraints import constraints_table
 
     runs = list({run.root: run for run in (load_chain(c, burn_in) for c in chains)}.values())
@@ -113,7 +148,7 @@ def plot(
     output = output or Path(f"{runs[0].root}.{kind}.png")
     check_outputs(output, overwrite=overwrite)
     asked = params or ["omegam", "S8"] * (kind == "plane")
-    names = plots.choose_parameters(runs, asked)
+    names = plots.names_to_show(varying(runs), asked)
     others = [] if asked else [name for run in runs for name in run.sampled]
     click.echo(constraints_table(runs, list(dict.fromkeys(names + others))))
     if kind == "fit":

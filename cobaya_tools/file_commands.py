@@ -14,7 +14,7 @@ from lensplit.configurations import copy_configurations
 @click.argument("folder", type=FOLDER)
 @overwrite_option
 def init(folder: Path, overwrite: bool) -> None:
-    """Copy the run configurations, with their priors, cuts and proposals, into FOLDER."""
+    """Copy the run configurations, with their priors and cuts, into FOLDER."""
     written = copy_configurations(folder, overwrite=overwrite)
     click.echo(f"Wrote {len(written)} files to {folder}. For a chain on simulated data, run:")
     click.echo(f"  cobaya-run {shlex.quote(str(folder / 'des_br.yaml'))}")

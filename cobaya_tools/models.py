@@ -74,6 +74,13 @@ def survey_likelihoods(info: Mapping[str, Any]) -> list[str]:
     ]
 
 
+def without_blinding(info: dict[str, Any]) -> dict[str, Any]:
+    """Switch blinding off, for work that does not use the data's values."""
+    for name in survey_likelihoods(info):
+        info["likelihood"][name] = (info["likelihood"][name] or {}) | {"blinding": False}
+    return info
+
+
 def blind_like(info: dict[str, Any], run: Run) -> None:
     """Give a configuration the hidden numbers of a stored run, if it has the same secret."""
     identifiers = {run.info["likelihood"][name]["secret_id"] for name in run.blindings}

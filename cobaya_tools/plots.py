@@ -19,9 +19,10 @@ mpl.use("agg")
 _HEADLINE = re.compile(r"omegam|sigma8|S8|(.*_)?(b|r|alpha0|alpha1|dS3|A_IA)")
 
 
-def choose_parameters(runs: list[Chain], names: list[str]) -> list[str]:
-    """Check the names asked for; by default, give the cosmology and the headline nuisances."""
-    available = varying(runs, names)
+def names_to_show(available: list[str], names: list[str]) -> list[str]:
+    """Return ``names``, or by default the cosmology and the headline nuisances."""
+    if unknown := [name for name in names if name not in available]:
+        raise InputError(f"{unknown} do not vary; choose among {', '.join(available)}.")
     headline = [name for name in available if _HEADLINE.fullmatch(name)]
     cosmology = [name for name in ("omegam", "sigma8", "S8") if name in headline]
     return names or list(dict.fromkeys(cosmology + headline)) or available

@@ -34,11 +34,9 @@ def simulate(
     parameters sit at the centre of their ``ref``. ``data_file`` replaces the configuration's.
     The metadata records every parameter, and the seed of the noise.
     """
-    info = models.load_configuration(configuration)
+    # A blind model at stated parameters would tell the offsets.
+    info = models.without_blinding(models.load_configuration(configuration))
     name = models.choose_likelihood(info, likelihood)
-    # The data's values are not used, and a blind model at stated parameters would tell the offsets.
-    for each in models.survey_likelihoods(info):
-        info["likelihood"][each] = (info["likelihood"][each] or {}) | {"blinding": False}
     if data_file is not None:
         info["likelihood"][name]["data_file"] = str(data_file)
     info["params"] = info.get("params") or {}

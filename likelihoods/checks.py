@@ -14,8 +14,8 @@ def refuse_unstated(like: Any, model: Any) -> None:
     cuts = "" if like.vector.simulated else like.cuts_to_state()
     needs = {"scale cuts": cuts, "a prior or a value for each calibration": unstated}
     message = (
-        f"{like.vector.origin} is not simulated, so it needs {', and '.join(filter(needs.get, needs))}. "
-        "Add this, with your survey's numbers:\n"
+        f"{like.vector.origin} is not simulated, so it needs "
+        f"{', and '.join(filter(needs.get, needs))}. Add this, with your survey's numbers:\n"
     )
     if cuts:
         message += f"likelihood:\n  {like.get_name()}:\n{indent(cuts, '    ')}"

@@ -13,5 +13,5 @@ params: !defaults
   - priors/m_des
   - priors/two_point_cosmology
 sampler:
-  mcmc: !defaults [shared/mcmc, proposals/des_3x2pt]
+  mcmc: !defaults shared/mcmc
 output: chains/des_3x2pt

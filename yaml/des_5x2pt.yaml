@@ -12,5 +12,5 @@ params: !defaults
   - priors/m_des
   - priors/two_point_cosmology
 sampler:
-  mcmc: !defaults [shared/mcmc, proposals/des_5x2pt]
+  mcmc: !defaults shared/mcmc
 output: chains/des_5x2pt

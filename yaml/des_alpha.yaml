@@ -12,5 +12,5 @@ params: !defaults
   - priors/counts_alpha
   - priors/split_des_metacalibration  # or priors/split_des_im3shape
 sampler:
-  mcmc: !defaults [shared/mcmc, proposals/des_alpha]
+  mcmc: !defaults shared/mcmc
 output: chains/des_alpha

@@ -11,5 +11,5 @@ params: !defaults
   - priors/counts_b
   - priors/split_des_metacalibration  # or priors/split_des_im3shape
 sampler:
-  mcmc: !defaults [shared/mcmc, proposals/des_b]
+  mcmc: !defaults shared/mcmc
 output: chains/des_b

@@ -12,5 +12,5 @@ params: !defaults
   - priors/counts_r
   - priors/split_des_metacalibration  # or priors/split_des_im3shape
 sampler:
-  mcmc: !defaults [shared/mcmc, proposals/des_br]
+  mcmc: !defaults shared/mcmc
 output: chains/des_br

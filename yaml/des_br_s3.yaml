@@ -13,5 +13,5 @@ params: !defaults
   - priors/free_skewness
   - priors/split_des_metacalibration  # or priors/split_des_im3shape
 sampler:
-  mcmc: !defaults [shared/mcmc, proposals/des_br_s3]
+  mcmc: !defaults shared/mcmc
 output: chains/des_br_s3

@@ -14,5 +14,5 @@ params: !defaults
   - priors/m_free
   - priors/two_point_cosmology
 sampler:
-  mcmc: !defaults [shared/mcmc, proposals/real_des_y1_planck_5x2pt_free_m]
+  mcmc: !defaults shared/mcmc
 output: chains/real_des_y1_planck_5x2pt_free_m

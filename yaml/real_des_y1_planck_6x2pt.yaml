@@ -17,5 +17,5 @@ params: !defaults
   - priors/m_des
   - priors/two_point_cosmology
 sampler:
-  mcmc: !defaults [shared/mcmc, proposals/real_des_y1_planck_6x2pt]
+  mcmc: !defaults shared/mcmc
 output: chains/real_des_y1_planck_6x2pt

@@ -8,5 +8,5 @@ likelihood:
     release: 2018
 params: !defaults priors/two_point_cosmology
 sampler:
-  mcmc: !defaults [shared/mcmc, proposals/real_planck_lensing]
+  mcmc: !defaults shared/mcmc
 output: chains/real_planck_lensing

@@ -12,5 +12,5 @@ params: !defaults
   - priors/counts_alpha
   - priors/split_sdss
 sampler:
-  mcmc: !defaults [shared/mcmc, proposals/sdss_alpha]
+  mcmc: !defaults shared/mcmc
 output: chains/sdss_alpha

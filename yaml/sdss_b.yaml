@@ -11,5 +11,5 @@ params: !defaults
   - priors/counts_b
   - priors/split_sdss
 sampler:
-  mcmc: !defaults [shared/mcmc, proposals/sdss_b]
+  mcmc: !defaults shared/mcmc
 output: chains/sdss_b

@@ -12,5 +12,5 @@ params: !defaults
   - priors/counts_r
   - priors/split_sdss
 sampler:
-  mcmc: !defaults [shared/mcmc, proposals/sdss_br]
+  mcmc: !defaults shared/mcmc
 output: chains/sdss_br

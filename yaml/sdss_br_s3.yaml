@@ -13,5 +13,5 @@ params: !defaults
   - priors/free_skewness
   - priors/split_sdss
 sampler:
-  mcmc: !defaults [shared/mcmc, proposals/sdss_br_s3]
+  mcmc: !defaults shared/mcmc
 output: chains/sdss_br_s3

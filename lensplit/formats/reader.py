@@ -87,7 +87,8 @@ def checked(vector: DataVector) -> DataVector:
     """Return the rows in the standard order, with their faults noted."""
     if not vector.rows:
         raise InputError(
-            f"{vector.origin} holds {list(vector.skipped)}, and none of {', '.join(TWO_POINT + DENSITY_SPLIT)}."
+            f"{vector.origin} holds {list(vector.skipped)}, and none of "
+            f"{', '.join(TWO_POINT + DENSITY_SPLIT)}."
         )
     return with_faults(vector).in_standard_order()
 

@@ -65,7 +65,7 @@ class Cosmology:
         return evolve(linear, params["ns"], **{n: params[n] for n in AMPLITUDES if n in params})
 
     def nearest_matter(self, params: Mapping[str, Scalar]) -> Matter:
-        """Return today's matter at the closest emulated point, for values that may be unphysical."""
+        """Return today's matter at the closest emulated point, for values of any kind."""
         near = nearest_validated(densities(params))
         near = near._replace(omnuh2=near.omnuh2 * self._emulated)
         amplitude = {name: abs(params[name]) for name in AMPLITUDES if name in params}

@@ -107,7 +107,10 @@ class Model:
             return self.allows(batch(table)) & same_theory
 
         centre = np.array([point[name] for name in names])
-        steps = np.array([self.parameters[name].step for name in names])
+        # A density split has a kink wherever a quantile's boundary passes a whole number of
+        # galaxies, so steps are short. CAMB's own noise needs long ones.
+        share = 0.01 if self.cosmology.is_fast(point) else 5
+        steps = share * np.array([self.parameters[name].step for name in names])
         return differentiate(lambda table: self.predict(batch(table)), centre, steps, allows)
 
     def derived(self, params: Point) -> dict[str, Scalar]:
@@ -153,7 +156,7 @@ class Model:
         }
 
     def count_distribution(self, params: Point, n_max: int) -> Array:
-        """Return P(N) of the tracers in an aperture for N = 0 to ``n_max``, shape (..., n_max + 1)."""
+        """Return P(N) in an aperture for N = 0 to ``n_max``, shape (..., n_max + 1)."""
         probe = self.probes[-1]
         if not isinstance(physics := probe.physics, DensitySplit):
             raise InputError(
@@ -251,7 +254,8 @@ class Model:
         point = self.complete(params)
         if (total := np.size(point["omegam"]) * size) > _MOST_VALUES:
             raise InputError(
-                f"The result would hold {total} values, and the limit is {_MOST_VALUES}; split the batch."
+                f"The result would hold {total} values, and the limit is {_MOST_VALUES}; "
+                "split the batch."
             )
         return in_chunks(lambda part: function(self.cosmology.matter(part, n_z), part), point)
 

@@ -28,7 +28,7 @@ class Parameter:
     meaning: str
     stage: str
     default: float | None  # None: it must be given
-    step: float  # for derivatives: far below its errors, far above the model's roughness
+    step: float  # a change over which the model is linear, well below its errors
     valid: tuple[float, float] = _ANY  # the model rejects anything else
     plausible: tuple[float, float] = _ANY  # anything else is a slip of units
     role: Role | None = None  # the tracers that it acts on
@@ -88,9 +88,8 @@ COSMOLOGY = (
 
 _BIAS = Parameter("b#", "b_{#}", "linear bias of the lenses", "amplitudes", None, 2e-3,
                   role="lens", per_bin=True, prior=(0.8, 3.0, 1.7))
-# The step of a shift is that of the table between whose entries it is interpolated.
 _DZ_LENS = Parameter("dz_lens#", r"\Delta z_\mathrm{l}^{#}", "shift of n(z) to n(z - dz)",
-                     "projection", 0.0, 6.25e-4, (-MAX_SHIFT, MAX_SHIFT),
+                     "projection", 0.0, 5e-4, (-MAX_SHIFT, MAX_SHIFT),
                      role="lens", per_bin=True, calibration=True)
 _DZ_SRC = replace(_DZ_LENS, name="dz_src#", label=r"\Delta z_\mathrm{s}^{#}", role="src")
 _M = Parameter("m#", "m_{#}", "m of a factor 1 + m on the shear, such as 0.012", "amplitudes",

@@ -14,6 +14,8 @@ MAX_SHIFT = 0.5
 MAX_REDSHIFT = 20.0
 _STEPS = 0.01 / 2 ** np.arange(5)
 _PHASES = 16  # sub-steps of a grid step, between which a shift is interpolated
+_STENCIL = np.arange(-1, 3)
+_CUBIC = np.linalg.inv(np.vander(_STENCIL, increasing=True))
 
 type Table = tuple[Array, Array]  # redshifts of bin centres, and n(z) of any normalisation
 
@@ -86,7 +88,7 @@ class Distributions:
         # Each start of a shifted table is a view, so that a shift copies whole rows.
         by_phase = shares[:, : size // _PHASES * _PHASES].reshape(len(tables), -1, _PHASES)
         self._rows = sliding_window_view(by_phase.swapaxes(1, 2).copy(), n_z, axis=2)
-        self._bins = np.arange(len(tables))
+        self._bins = np.arange(len(tables))[:, None]
 
     def shifted(self, dz: Array) -> Array:
         """Return n(z - dz) dz, cut at z = 0 and summing to one, shape (..., n_bin, n_z).
@@ -95,11 +97,9 @@ class Distributions:
         """
         position = (MAX_SHIFT - dz) * self._per_shift + _PHASES / 2
         whole = position.astype(np.intp)
-        start, phase = np.divmod([whole, whole + 1], _PHASES)
-        shares, beyond = self._rows[self._bins, phase, start]
-        beyond -= shares
-        beyond *= (position - whole)[..., None]
-        shares += beyond
+        start, phase = np.divmod(whole[..., None] + _STENCIL, _PHASES)
+        weights = (position - whole)[..., None] ** np.arange(4) @ _CUBIC
+        shares = np.vecmat(weights, self._rows[self._bins, phase, start])
         totals = shares.sum(axis=-1, keepdims=True)
         if totals.min() < 0.01:
             raise OutOfRangeError("a photo-z shift moves a whole bin below z = 0")

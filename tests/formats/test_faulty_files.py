@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from astropy.io import fits
 from builders import assert_same, two_point_vector
-from lensplit.physics.two_point import TwoPointModel
 from twopoint_writer import write_twopoint
 
+from lensplit import Model
 from lensplit.errors import InputError
 from lensplit.formats.reader import Supplement, read_vector
 from lensplit.formats.sacc_file import write_sacc
@@ -126,7 +126,7 @@ def test_a_fault_stops_only_the_rows_that_it_concerns(edited, tmp_path, change, 
     assert "Not usable as it is" in summarise(path)
     vector = Supplement().read_for_cuts(path)
     vector.refuse_faults(XIP, ["xip"])
-    TwoPointModel(shear := vector.take(XIP))
+    Model(shear := vector.take(XIP))
     write_sacc(shear, tmp_path / "b.fits")
     found = read_vector(tmp_path / "b.fits")
     assert len(found.lenses) == 2

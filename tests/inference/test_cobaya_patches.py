@@ -5,9 +5,12 @@ import textwrap
 
 import numpy as np
 import pytest
+from cobaya.collection import SampleCollection
+from cobaya.model import get_model
+from cobaya.sampler import CovmatSampler
 from cobaya.samplers.mcmc.proposal import BlockedProposer
 
-from cobaya_theories.cobaya_patches import PATCHES
+from cobaya_theories.cobaya_patches import PATCHES, READERS_OF_A_CHAIN, replace_priors
 
 # Of the functions that the patches were written against. If one changes, read it again.
 DIGESTS = {
@@ -15,6 +18,8 @@ DIGESTS = {
     "merge_params_info": "53c64578",
     "set_covariance": "a06a6a01",
     "check_and_dump_info": "45f54175",
+    "initial_proposal_covmat": "62a9bf21",
+    "exception_handler": "416cde69",
 }
 
 
@@ -37,3 +42,16 @@ def test_a_proposal_holds_a_tiny_variance_anywhere(place):
     factor = np.hstack([np.pad(t, [(6 - len(t), 0), (0, 0)]) for t in proposer.transform])
     order = np.ix_(proposer.i_of_j, proposer.i_of_j)
     np.testing.assert_allclose(factor @ factor.T, covariance[order], rtol=1e-9)
+
+
+def test_replaced_priors_are_the_ones_that_cobaya_uses():
+    info = {"likelihood": {"one": None}, "prior": {"a": "lambda x: -x", "b": "lambda x: -2 * x"}}
+    model = get_model(info | {"params": {"x": {"prior": {"min": 0, "max": 1}}}})
+    replace_priors(model, {"x": {"prior": {"min": 0, "max": 4}}}, muted=["a"])
+    assert model.logposterior([3.0]).logpriors == pytest.approx([-np.log(4), 0, -6])
+
+
+def test_cobayas_readers_of_a_chain_keep_their_names():
+    assert all(
+        hasattr(SampleCollection, n) or hasattr(CovmatSampler, n) for n in READERS_OF_A_CHAIN
+    )

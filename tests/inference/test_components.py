@@ -19,11 +19,12 @@ from builders import (
 from cobaya.log import LoggedError
 from cobaya.model import get_model
 from cobaya.run import run
-from lensplit.physics.two_point import TwoPointModel
 from twopoint_writer import write_twopoint
 
 from lensplit import read
 from lensplit.formats.sacc_file import write_sacc
+from lensplit.model.fields import Fields
+from lensplit.physics.limber import LineOfSight
 from lensplit.vector.data import KappaFilter
 from likelihoods.fitting import central_point
 
@@ -84,13 +85,16 @@ def test_a_step_recomputes_only_what_it_changes(tmp_path):
     model = get_model(configuration(VECTOR, tmp_path, COSMOLOGY | NUISANCES))
     for name in ("b1", "m2", "A_IA"):
         assert recomputed(model, name) == {"likelihoods.TwoPoint"}
-    assert recomputed(model, "dz_src1") == {"likelihoods.TwoPoint", "cobaya_theories.Limber"}
+    assert recomputed(model, "dz_src1") == {
+        "likelihoods.TwoPoint",
+        "likelihoods.TwoPoint.projection",
+    }
 
     model = get_model(shipped("des_br"))
-    last = {"likelihoods.DensitySplit", "cobaya_theories.DensitySplit"}
+    last = {"likelihoods.DensitySplit", "likelihoods.DensitySplit.projection"}
     assert recomputed(model, "m1") == {"likelihoods.DensitySplit"}
     assert recomputed(model, "r") == last
-    assert recomputed(model, "b") == last | {"density_split_quantiles"}
+    assert recomputed(model, "b") == last | {"likelihoods.DensitySplit.counts"}
     assert model.get_param_blocking_for_sampler()[0] == [
         ["omegam", "sigma8"],
         ["b", "dz_lens"],
@@ -264,10 +268,10 @@ def test_a_fault_raises_and_an_unphysical_point_is_rejected(tmp_path, monkeypatc
     model = get_model(configuration(VECTOR, tmp_path, COSMOLOGY | free(omegam=0.3)))
     point = central_point(model)
     assert model.logposterior(point | {"omegam": 0.04}).logpost == -np.inf
-    monkeypatch.setattr(TwoPointModel, "terms", lambda *_: np.full((3, len(VECTOR.rows)), np.nan))
+    monkeypatch.setattr(Fields, "amplitudes", lambda self, _: np.full(len(self.reach), np.nan))
     with pytest.raises(LoggedError, match="not finite"):
         model.logposterior(point)
-    monkeypatch.setattr(TwoPointModel, "cosmology", lambda *_: 1 / 0)
+    monkeypatch.setattr(LineOfSight, "geometry", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         model.logposterior(point | {"omegam": 0.31})
 

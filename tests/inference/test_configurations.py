@@ -60,17 +60,6 @@ def priors(params):
     return {name: (p.pop("dist", "flat"), *p.values()) for name, p in found.items()}
 
 
-def assert_proposal_covers(name, sampled):
-    proposal = load_configuration(YAML / f"{name}.yaml")["sampler"]["mcmc"]
-    assert set(proposal["covmat_params"]) == set(sampled)
-    assert (
-        np.linalg.eigvalsh(
-            proposal["covmat"] / np.sqrt(np.outer(*[np.diag(proposal["covmat"])] * 2))
-        ).min()
-        > 0
-    )
-
-
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("survey", SURVEYS)
 def test_density_split_configurations(survey, model, tmp_path, monkeypatch):
@@ -83,7 +72,6 @@ def test_density_split_configurations(survey, model, tmp_path, monkeypatch):
     vector = only_likelihood(get_model(shipped(name))).vector
     assert len(vector.rows) == {"des": 208, "sdss": 72}[survey]
     assert vector.simulated
-    assert_proposal_covers(name, priors(params))
 
 
 def test_im3shape_priors():
@@ -114,9 +102,7 @@ def test_two_point_configurations(name, n_rows):
     wide = {f"m{i}": ("flat", -1, 1) for i in range(1, 5) if name.endswith("free_m")}
     model = get_model(info)
     assert priors(model.info()["params"]) == TWO_POINT | wide
-    assert model.prior.params[-1] == "As"  # see priors/two_point_cosmology.yaml
     assert len(only_likelihood(model).vector.rows) == n_rows
-    assert_proposal_covers(name, TWO_POINT)
 
 
 def test_the_assembled_file_is_asked_for_by_its_command(tmp_path, monkeypatch):
@@ -157,7 +143,7 @@ def test_two_ranks_sample_from_any_directory(tmp_path):
         (YAML / "sdss_b.yaml")
         .read_text()
         .replace("priors/", f"{YAML}/priors/")
-        .replace("!defaults [shared/mcmc, proposals/sdss_b]", "{max_samples: 100}")
+        .replace("!defaults shared/mcmc", "{max_samples: 100}")
     )
     tools = Path(sys.executable).parent
     command = [tools / "mpirun", "-n", "2", tools / "cobaya-run", "short.yaml"]

@@ -17,17 +17,17 @@ from builders import (
 from cobaya.model import get_model
 from cobaya.run import run
 from cobaya.yaml import yaml_dump
-from cobaya_tools.best_fit import best_fit
 from scipy import stats
 
 from cobaya_tools.conditional import Conditional
 from cobaya_tools.models import load_configuration
 from cobaya_tools.predictive import predictive_test
 from cobaya_tools.robustness import variants
-from likelihoods.fitting import start_from_priors
+from lensplit import Model
+from likelihoods.batches import Posterior
+from likelihoods.fitting import best_fit, start_from_priors
 
 PARAMS = COSMOLOGY | {"A_IA": 0.0, "eta_IA": 0.0} | free(b1=1.5, b2=1.7)
-THREE = ["xip", "xim", "gammat", "wtheta"]
 
 
 @pytest.fixture(autouse=True)
@@ -85,28 +85,51 @@ def test_the_predictive_p_value_is_uniform_when_the_model_is_right():
     assert stats.kstest([test.p_value for test in tests], "uniform").pvalue > 0.01
 
 
-def test_ppd_is_calm_on_consistent_data_and_alarmed_by_an_offset(noisy, tmp_path):
-    info = configuration(noisy, tmp_path, PARAMS, statistics=THREE)
+def exact_p_value(data, design, given):
+    """Eq. 24 for a linear model with flat priors, from the Gaussian posterior of the given rows."""
+    rng, rest = np.random.default_rng(0), ~given
+    s11, s21, s22 = (
+        data.covariance[np.ix_(a, b)] for a, b in [(given,) * 2, (rest, given), (rest,) * 2]
+    )
+    weighted = np.linalg.solve(s11, design[given])
+    spread = np.linalg.inv(design[given].T @ weighted)
+    draws = rng.multivariate_normal(spread @ (data.values[given] @ weighted), spread, 100_000)
+    residuals, regression = data.values - draws @ design.T, np.linalg.solve(s11, s21.T)
+    scatter = (
+        rng.standard_normal((len(draws), rest.sum())) @ np.linalg.cholesky(s22 - s21 @ regression).T
+    )
+    observed, simulated = (
+        np.vecdot(r, r @ np.linalg.inv(s22))
+        for r in (residuals[:, rest], residuals[:, given] @ regression + scatter)
+    )
+    return np.mean(simulated > observed)
+
+
+def test_ppd_of_a_linear_model_and_its_alarm_at_an_offset(noisy, tmp_path):
+    linear = ["gammat", "galaxy_cmbkappa"]
+    noisy = noisy.take([i for i, row in enumerate(noisy.rows) if row.statistic in linear])
+    given = np.array([row.statistic == "gammat" for row in noisy.rows])
+    design = (
+        Model(noisy, linear="eisenstein_hu").predict(COSMOLOGY | {"b1": [1, 0], "b2": [0, 1]}).T
+    )
+    info = configuration(noisy, tmp_path, PARAMS, statistics=["gammat"])
     run(
         info
         | {
-            "sampler": {"mcmc": {"max_samples": 600, "seed": 1, "max_tries": 5000}},
+            "sampler": {"mcmc": {"max_samples": 2000, "seed": 1, "Rminus1_stop": 0}},
             "output": "three",
         }
     )
 
     def p_value(vector, params=PARAMS):
         Path("joint.yaml").write_text(yaml_dump(configuration(vector, tmp_path, params)))
-        return result_of("ppd", "three", "joint.yaml", "--draws", 1000)
+        return result_of("ppd", "three", "joint.yaml", "--draws", 5000)
 
     consistent = p_value(noisy)
-    assert consistent["rows_tested"] == 12
-    assert 0.01 < consistent["p_value"] < 0.99  # the paper's thresholds of concern
+    assert consistent["rows_tested"] == 6
+    assert consistent["p_value"] == pytest.approx(exact_p_value(noisy, design, given), abs=0.02)
     assert Path("three.ppd.png").exists()
-    assert (
-        p_value(replace(noisy, values=noisy.values + 2e-4 * (np.arange(48) >= 36)))["p_value"]
-        < 0.01
-    )
+    assert p_value(replace(noisy, values=noisy.values + 3e-4 * ~given))["p_value"] < 0.01
     with pytest.raises(AssertionError, match="has other values"):
         p_value(replace(noisy, values=1.1 * noisy.values))
     with pytest.raises(AssertionError, match=r"differ in \['ns'\]"):
@@ -161,7 +184,9 @@ def test_the_best_fit_of_a_linear_model_in_closed_form(noisy, tmp_path):
     data = next(iter(model.likelihood.values())).vector.values - base.values + slope
     weight = np.linalg.solve(base.covariance, slope)
     expected = (weight @ data + 1.4 / 0.05**2) / (weight @ slope + 1 / 0.05**2)
-    assert best_fit(model, *start_from_priors(model))["b1"] == pytest.approx(expected, abs=1e-4)
+    assert best_fit(Posterior(model), *start_from_priors(model))[0] == pytest.approx(
+        expected, abs=1e-4
+    )
 
 
 def test_goodness_counts_the_constrained_parameters(noisy, tmp_path):

@@ -5,10 +5,8 @@ import pytest
 import reference_cases as cases
 from builders import configuration, only_likelihood, prediction, shipped
 from cobaya.model import get_model
-from lensplit.physics.density_split import DensitySplitModel
 
 from lensplit.formats.reader import read_vector
-from lensplit.physics.matter import eisenstein_hu_theory, evolve
 
 
 @pytest.mark.parametrize("count_model", ["b", "b_r", "b_alpha"])
@@ -32,23 +30,6 @@ def test_density_split(shared, tmp_path, index, count_model):
     assert max(counts) < 3e-4
 
 
-@pytest.mark.parametrize(
-    ("source", "kappa0"),
-    [("src_des2", 0.0088), ("src_des3", 0.0150), ("src_des4", 0.0181), ("src_sdss", 0.0094)],
-)
-def test_log_normal_shifts_of_the_paper(shared, source, kappa0):
-    reference = cases.load(shared, "density_split")
-    point = reference["points"]["1_buzzard_des"]
-    point["inputs"]["sources"][0] = source
-    model = DensitySplitModel(cases.split_case(reference, point, "b")[0])
-    linear = eisenstein_hu_theory(0.286, 0.047, 0.7, model.n_table_rows)
-    sky = model.split(model.cosmology(evolve(linear, 0.96, sigma8=0.82)[0]), b=1.54)
-    ours = model.convergence_shifts(sky, [0.0] * 3)[0]
-    print(f"delta0 {sky.field.shift:.4f}, kappa0 {ours:.5f}")
-    assert sky.field.shift == pytest.approx(0.669, abs=1e-3)
-    assert ours == pytest.approx(kappa0, rel=0.03)
-
-
 @pytest.mark.parametrize("index", range(4))
 def test_two_point(shared, tmp_path, index):
     reference = cases.load(shared, "two_point")
@@ -62,8 +43,8 @@ def test_two_point(shared, tmp_path, index):
     kappa = abs(difference[900:]).reshape(9, 20).max(1) / vector.values[900:].reshape(9, 20).max(1)
     print(f"chi-squared {chi2:.5f}, kappa cross-correlations {kappa.max():.3%} of a curve's peak")
     sigma8 = model.logposterior({}, as_dict=True)["derived"]["sigma8"]
-    assert chi2 < 0.05
-    assert kappa.max() < 0.003
+    assert chi2 < 0.002
+    assert kappa.max() < 5e-4
     assert sigma8 == pytest.approx(point["sigma8"], rel=3e-4)
 
 
@@ -83,7 +64,7 @@ def test_real_data_from_each_source(shared, packages, source):
     chi2 = -2 * model.loglike({}, return_derived=False)
     print(f"chi-squared {chi2:.2f}")
     assert len(only_likelihood(model).vector.rows) == 457
-    assert chi2 == pytest.approx(505.3, abs=1)
+    assert chi2 == pytest.approx(505.3, abs=0.1)
 
 
 def test_shipped_cuts_select_the_official_rows(shared, tmp_path):

@@ -6,21 +6,17 @@ import numpy as np
 import pyccl
 import pytest
 from builders import Z, gaussian_nz, two_point_vector
-from lensplit.physics.spectra import angular_spectra
-from lensplit.physics.two_point import TwoPointModel
 from scipy.integrate import cumulative_trapezoid
 from scipy.interpolate import CubicSpline
 from scipy.special import eval_legendre, jv
 
-from lensplit.errors import OutOfRangeError
-from lensplit.physics import kernels
-from lensplit.physics.limber import LineOfSight
-from lensplit.physics.matter import eisenstein_hu_theory, evolve
+from lensplit import Model
+from lensplit.model.fields import Fields
 from lensplit.units import ARCMIN
 from lensplit.vector.data import DataVector, Nz
 from lensplit.vector.rows import Row
 
-MATTER = evolve(eisenstein_hu_theory(0.3, 0.047, 0.7, 30), 0.96, sigma8=0.8)[0]
+POINT = {"omegam": 0.3, "sigma8": 0.8, "b1": 1}
 FINE = np.arange(0.00025, 2.6, 0.0005)
 SPIKES = np.random.default_rng(3).exponential(size=len(Z)) * gaussian_nz(0.45, 0.08).nz
 SHAPES = {
@@ -42,11 +38,8 @@ def ccl():
     )  # fmt: skip
 
 
-def predict(vector, dz=None, a_ia=0.0):
-    model = TwoPointModel(vector)
-    n_lens, n_src = len(vector.lenses), len(vector.sources)
-    terms = model.terms(model.cosmology(MATTER), dz or [0.0] * (n_lens + n_src), 0.0)
-    return model.combine(terms, [1.0] * n_lens, [0.0] * n_src, a_ia)
+def predict(vector, a_ia=0.0):
+    return Model(vector, linear="eisenstein_hu").predict(POINT | {"A_IA": a_ia})
 
 
 @pytest.fixture(scope="module")
@@ -88,14 +81,9 @@ def test_awkward_redshift_distributions(ccl, brute_force, shape):
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("dz", [-0.0371, 0.0004, 0.21])
 def test_a_shift_raises_the_mean_by_itself(shape, dz):
-    sight = LineOfSight([], [SHAPES[shape][0]])
-    before, after = (sight.distributions.shifted([shift])[0] @ sight.z for shift in (0, dz))
+    fields = Fields(DataVector((), np.empty(0), sources=(SHAPES[shape][0],)))
+    before, after = fields.shares("src", {"dz_src": np.array([[0], [dz]])})[:, 0] @ fields.sight.z
     assert after - before == pytest.approx(dz, abs=2e-6)
-
-
-def test_a_shift_past_the_grid_is_out_of_range():
-    with pytest.raises(OutOfRangeError):
-        LineOfSight([], [gaussian_nz(1, 0.1)]).distributions.shifted([0.6])
 
 
 def test_bin_averages_equal_the_mean_of_point_values():
@@ -114,17 +102,25 @@ def test_bin_averages_equal_the_mean_of_point_values():
 
 def test_angular_spectra_against_ccl(ccl):
     lens, source = gaussian_nz(0.4, 0.05), gaussian_nz(0.9, 0.2)
-    sight = LineOfSight([lens], [source])
-    geometry, shares = sight.geometry(MATTER), sight.distributions.shifted([0, 0])
-    fields = [
-        kernels.density_kernel(shares[0], geometry),
-        kernels.lensing_kernel(shares[1], geometry),
-    ]
+    model = Model.from_bins(
+        lenses=[lens], sources=[source], theta_edges=[5, 9], linear="eisenstein_hu"
+    )
     ell = np.array([50.0, 200, 1000, 3000])
-    ours = angular_spectra(MATTER, sight, np.array(fields), ell)
-    tracers = [
-        pyccl.NumberCountsTracer(ccl, dndz=lens, bias=(Z, np.ones_like(Z)), has_rsd=False),
-        pyccl.WeakLensingTracer(ccl, dndz=source),
-    ]
-    theirs = [[ccl.angular_cl(a, b, ell) for a in tracers] for b in tracers]
-    np.testing.assert_allclose(ours, theirs, rtol=3e-3)
+    ours = model.angular_spectra(POINT | {"b1": 1.4, "m1": 0.1, "A_IA": 0.7}, ell)
+    alignment = (Z, np.full_like(Z, 0.7 * 0.0139 / 0.013877))  # CCL's C1 times the critical density
+    tracers = {
+        "lens1": pyccl.NumberCountsTracer(ccl, dndz=lens, bias=(Z, Z * 0 + 1.4), has_rsd=False),
+        "src1": pyccl.WeakLensingTracer(ccl, dndz=source, ia_bias=alignment),
+        "cmbkappa": pyccl.CMBLensingTracer(ccl, z_source=1090, n_samples=400),
+    }
+    for (a, b), spectrum in ours.items():
+        theirs = ccl.angular_cl(tracers[a], tracers[b], ell) * 1.1 ** [a, b].count("src1")
+        np.testing.assert_allclose(spectrum, theirs, rtol=3e-3, err_msg=f"{a} {b}")
+
+
+def test_the_power_spectrum_against_ccl(ccl):
+    model = Model(two_point_vector(1, 1), linear="eisenstein_hu")
+    k, z = np.geomspace(0.003, 9, 60), np.array([0, 0.7, 2.5])
+    for nonlinear, theirs in ((True, ccl.nonlin_matter_power), (False, ccl.linear_matter_power)):
+        ours = model.power_spectrum({"omegam": 0.3, "sigma8": 0.8}, k, z, nonlinear=nonlinear)
+        np.testing.assert_allclose(ours, theirs(k, 1 / (1 + z)), rtol=2e-3)
