@@ -127,10 +127,12 @@ class Halofit(Theory):
         """Tell whether each point is spared a call of CAMB."""
         return self._cosmology.is_fast(self._true(params))
 
-    def evaluate(self, params: Point) -> tuple[Matter, dict[str, Scalar]]:
+    def evaluate(
+        self, params: Point, precision: str = "single"
+    ) -> tuple[Matter, dict[str, Scalar]]:
         """Return the matter field and the derived parameters, of one point or a batch."""
         own = {name: params[name] for name in self.input_params}
-        matter = self._cosmology.matter(self._true(own), self._n_z)
+        matter = self._cosmology.matter(self._true(own), self._n_z, precision)
         # Derived values follow from the shifted ones alone, which need not be physical.
         shown = self._cosmology.nearest_matter(own) if self._offsets else matter
         return matter, derived(shown, own["omegam"])

@@ -26,7 +26,7 @@ def table_width(model: Model) -> int:
 
 def evaluate(model: Model, points: Array) -> Array:
     """Return those of each point, shape (n_point, width). A rejected point has -inf for all."""
-    result = Posterior(model)(points)
+    result = Posterior(model, "single")(points)
     table = np.hstack([result.logpriors, result.loglikes, result.derived])
     table[result.logpost == -np.inf] = -np.inf
     return table

@@ -31,10 +31,13 @@ class Evaluations(NamedTuple):
 
 
 class Posterior:
-    """Evaluates a Cobaya model at points of shape (n_point, n_sampled)."""
+    """Evaluates a Cobaya model at points of shape (n_point, n_sampled).
 
-    def __init__(self, model: Any) -> None:
-        self.model = model
+    Batches are in ``precision``, which a sampler may set to "single", as one point is.
+    """
+
+    def __init__(self, model: Any, precision: str = "double") -> None:
+        self.model, self._precision = model, precision
         self.ours = [k for k in model.likelihood.values() if isinstance(k, GaussianLikelihood)]
         self._ends = np.cumsum([0, *(len(like.vector.rows) for like in self.ours)])
         self.halofit: Any = next((c for c in model.components if isinstance(c, Halofit)), None)
@@ -98,11 +101,11 @@ class Posterior:
         inputs, names = self.inputs(points[index]), self.halofit.get_can_provide_params()
 
         def predict(part: Point) -> Array:
-            matter, derived = self.halofit.evaluate(part)
+            matter, derived = self.halofit.evaluate(part, self._precision)
             rows = [like.predict_from(matter, part) for like in self.ours]
             return np.column_stack([*(derived[name] for name in names), *rows])
 
-        table = in_chunks(predict, inputs)
+        table = in_chunks(predict, inputs, min(like.chunk for like in self.ours))
         result.predictions[index], outputs = (
             table[:, len(names) :],
             dict(zip(names, table.T, strict=False)),

@@ -17,7 +17,7 @@ from lensplit.arrays import Array, Scalar
 from lensplit.errors import InputError
 from lensplit.formats.fingerprint import fingerprint
 from lensplit.inference.gaussian import Gaussian
-from lensplit.model.batches import Point
+from lensplit.model.batches import CHUNK, Point
 from lensplit.model.parameters import Parameter
 from lensplit.physics.matter import Matter
 from lensplit.vector.data import DataVector
@@ -77,6 +77,7 @@ class GaussianLikelihood(Likelihood):
         chosen = any(f"{name}_NUM_THREADS" in os.environ for name in ("OPENBLAS", "MKL"))
         self._threads = threadpool_limits(None if chosen else 1, user_api="blas")
         self.nuisances: dict[str, Parameter] = {}
+        self.chunk = CHUNK
         with reporting_mistakes(self.log):
             vector = self.prepare()
             self._fingerprint = fingerprint(vector)

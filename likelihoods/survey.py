@@ -98,7 +98,7 @@ class SurveyLikelihood(GaussianLikelihood):
             labels = {"covariance": "mocks", "n_mocks": self.n_mocks}
             vector = replace(vector, metadata=vector.metadata | labels)
         self.model = Model(vector, prefix=self.prefix or "")
-        self.nuisances = self.model.nuisances
+        self.nuisances, self.chunk = self.model.nuisances, self.model.chunk
         self._plain_chi2 = for_component(_PLAIN_CHI2, Default(), self.get_name())
         # These were only defaults. Kept, they would make every parameter a fast one.
         self.params: dict[str, Any] = {}

@@ -1,13 +1,14 @@
 """The emulator: a polynomial in four parameters for each node of the transfer table."""
 
+import logging
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from lensplit.arrays import Array, column
+from lensplit.arrays import Array, column, everywhere
 from lensplit.emulator.boltzmann import Densities, run_camb
 from lensplit.emulator.domain import is_validated, nearest_validated
 from lensplit.emulator.table import table_length, tabulate
@@ -16,6 +17,8 @@ from lensplit.physics.background import Z_NODES, hubble_with_radiation
 from lensplit.physics.matter import LinearTheory
 
 BUNDLED = Path(str(files("lensplit") / "data" / "camb_emulator.npz"))
+
+log = logging.getLogger(__name__)
 
 
 def coordinates(point: Densities) -> Array:
@@ -27,8 +30,9 @@ def coordinates(point: Densities) -> Array:
 def monomials(scaled: Array, exponents: Array) -> Array:
     """Return the terms, shape (..., n_term), for ``exponents`` of shape (4, n_term)."""
     degrees = np.arange(exponents[0].max() + 1)
-    powers = (scaled[..., None] ** degrees).reshape(*scaled.shape[:-1], -1)
-    return powers.take(exponents + len(degrees) * np.arange(4)[:, None], axis=-1).prod(axis=-2)
+    powers = scaled.T[..., None] ** degrees
+    a, b, c, d = (each.take(which, axis=-1) for each, which in zip(powers, exponents, strict=True))
+    return (a * b) * (c * d)
 
 
 class Emulator(NamedTuple):
@@ -44,7 +48,7 @@ class Emulator(NamedTuple):
     def load(cls, path: Path) -> Self:
         """Read the coefficients."""
         with np.load(path) as stored:
-            return cls(**{k: v.astype(np.result_type(v, int)) for k, v in stored.items()})
+            return cls(**stored)
 
     def save(self, path: Path, *, overwrite: bool) -> None:
         """Write the coefficients atomically."""
@@ -54,27 +58,33 @@ class Emulator(NamedTuple):
     def ln_transfer2(self, point: Densities, n_z: int) -> Array:
         """Return ln (delta/R)^2 at the first ``n_z`` redshift nodes, shape (..., n_z, n_k)."""
         terms = monomials((coordinates(point) - self.centre) / self.half_range, self.exponents)
-        values = terms @ self.coefficients
+        values = terms.astype(self.coefficients.dtype) @ self.coefficients
         n_k = values.shape[-1] - self.components.shape[1]
-        table = (values[..., n_k:] @ self.components[: n_z * n_k].T).reshape(
-            *terms.shape[:-1], n_z, n_k
-        )
-        table += values[..., None, :n_k]
-        return table
+        table = values[..., n_k:] @ self.components[: n_z * n_k].T
+        return table.reshape(*terms.shape[:-1], n_z, n_k) + values[..., None, :n_k]
 
 
 @cache
-def bundled_emulator() -> Emulator:
-    """Return the emulator that comes with the package."""
-    return Emulator.load(BUNDLED)
+def bundled_emulator(dtype: Any = np.float32) -> Emulator:
+    """Return the emulator that comes with the package, to compute in the given precision."""
+    stored = Emulator.load(BUNDLED)
+    return stored._replace(
+        coefficients=stored.coefficients.astype(dtype), components=stored.components.astype(dtype)
+    )
 
 
-def camb_theory(point: Densities, n_z: int) -> LinearTheory:
+@cache
+def _warn_once() -> None:
+    log.warning("Calling CAMB, which is far slower, outside the emulator's range.")
+
+
+def camb_theory(point: Densities, n_z: int, dtype: Any = float) -> LinearTheory:
     """Return CAMB's linear theory: emulated where that is validated, and solved elsewhere."""
     emulated = is_validated(point)
-    near = point if np.all(emulated) else nearest_validated(point)
-    table = bundled_emulator().ln_transfer2(near, n_z)
+    near = point if everywhere(emulated) else nearest_validated(point)
+    table = bundled_emulator(dtype).ln_transfer2(near, n_z)
     for index in () if near is point else map(tuple, np.argwhere(np.logical_not(emulated))):
+        _warn_once()
         alone = Densities(*(float(np.asarray(value)[index]) for value in point))
         table[index] = tabulate(alone, run_camb(alone))[:n_z]
     h = point.H0 / 100

@@ -75,8 +75,12 @@ class Gaussian:
         """Return residuals, shape (..., n_row), made independent and of unit variance."""
         scaled = residual / self._errors
         if scaled.ndim == 1:
-            return self._trmv(self._whitener, scaled, lower=True).astype(float)
-        return self._trmm(1.0, self._whitener, scaled.T, lower=True).T.astype(float)
+            return self._trmv(self._whitener, scaled, lower=True, overwrite_x=True).astype(
+                float, copy=False
+            )
+        return self._trmm(1.0, self._whitener, scaled.T, lower=True, overwrite_b=True).T.astype(
+            float, copy=False
+        )
 
     def chi2(self, prediction: Array) -> float:
         """Return the chi-squared of one prediction."""

@@ -49,7 +49,7 @@ class Likelihood:
         self.gaussian = Gaussian(self.data, floor_variance(self.data, count_floor))
 
     def _whitened(self, point: Point) -> Array:
-        matter = self.model.cosmology.matter(point, self.model.n_table_rows)
+        matter = self.model.cosmology.matter(point, self.model.n_table_rows, self.model.precision)
         prediction = self.model.predict_from(matter, point)[..., self._rows]
         return self.gaussian.whiten(self.gaussian.values - prediction)
 
@@ -57,7 +57,7 @@ class Likelihood:
         """Return chi-squared, with Hartlap's factor if the covariance is from mocks."""
         point = self.model.complete(params)
         return self.gaussian.hartlap * in_chunks(
-            lambda part: np.sum(self._whitened(part) ** 2, axis=-1), point
+            lambda part: np.sum(self._whitened(part) ** 2, axis=-1), point, self.model.chunk
         )
 
     def best_fit(
@@ -72,7 +72,9 @@ class Likelihood:
             batch = self.model.moved(point, names, table)
             rows = np.full((len(table), len(self._rows)), np.nan)
             if (allowed := self.model.allows(batch)).any():
-                rows[allowed] = in_chunks(self._whitened, {n: v[allowed] for n, v in batch.items()})
+                rows[allowed] = in_chunks(
+                    self._whitened, {n: v[allowed] for n, v in batch.items()}, self.model.chunk
+                )
             return np.hstack([weight * rows, (table - means) * precision**0.5])
 
         declared = [self.model.parameters[name] for name in names]

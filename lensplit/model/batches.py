@@ -9,21 +9,23 @@ from lensplit.arrays import Array, Scalar
 
 type Point = Mapping[str, Scalar]
 
-CHUNK = 12  # points at a time: enough to share Python's overhead, few enough to stay in the cache
+CHUNK = 20  # points at a time: enough to share Python's overhead, few enough to stay in the cache
 _threads = ThreadpoolController()
+# Once it has freed a block this large, glibc keeps smaller ones instead of mapping each anew.
+np.empty(2**21)
 
 
-def in_chunks(function: Callable[[Point], Array], point: Point) -> Array:
-    """Apply ``function`` to floats, or to arrays of one length a few entries at a time."""
+def in_chunks(function: Callable[[Point], Array], point: Point, size: int) -> Array:
+    """Apply ``function`` to floats, or to arrays of one length ``size`` entries at a time."""
     # The matrices are too small to gain from threads.
     with _threads.limit(limits=1, user_api="blas"):
         if not (shape := np.shape(next(iter(point.values())))):
             return function(point)
-        for start in range(0, shape[0], CHUNK):
-            part = function({name: value[start : start + CHUNK] for name, value in point.items()})
+        for start in range(0, shape[0], size):
+            part = function({name: value[start : start + size] for name, value in point.items()})
             if not start:
                 result = np.empty(shape + part.shape[1:])
-            result[start : start + CHUNK] = part
+            result[start : start + size] = part
     return result
 
 

@@ -1,6 +1,5 @@
 """From cosmological parameters to the matter field."""
 
-import logging
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -15,8 +14,7 @@ from lensplit.model.parameters import COSMOLOGY
 from lensplit.physics.matter import Matter, eisenstein_hu_theory, evolve
 
 AMPLITUDES = ("As", "sigma8")
-
-log = logging.getLogger(__name__)
+PRECISIONS = {"double": np.float64, "single": np.float32}
 
 
 def densities(params: Mapping[str, Scalar]) -> Densities:
@@ -30,7 +28,7 @@ class Cosmology:
     def __init__(self, linear: str = "camb_emulator") -> None:
         if linear not in ("camb_emulator", "eisenstein_hu"):
             raise InputError(f"`linear` is {linear!r}; choose camb_emulator or eisenstein_hu.")
-        self._emulated, self._has_called_camb = linear == "camb_emulator", False
+        self._emulated = linear == "camb_emulator"
         self.parameters = {parameter.name: parameter for parameter in COSMOLOGY}
         if not self._emulated:
             self.parameters["omnuh2"] = replace(self.parameters["omnuh2"], default=0.0)
@@ -52,16 +50,13 @@ class Cosmology:
         """Tell whether each point is spared a call of CAMB."""
         return is_validated(densities(params)) | (not self._emulated)
 
-    def matter(self, params: Mapping[str, Scalar], n_z: int) -> Matter:
+    def matter(self, params: Mapping[str, Scalar], n_z: int, precision: str = "double") -> Matter:
         """Return the matter field, with spectra at the first ``n_z`` redshift nodes."""
-        point = densities(params)
+        point, dtype = densities(params), PRECISIONS[precision]
         if self._emulated:
-            if not (self._has_called_camb or np.all(is_validated(point))):
-                self._has_called_camb = True
-                log.warning("Calling CAMB, which is far slower, outside the emulator's range.")
-            linear = camb_theory(point, n_z)
+            linear = camb_theory(point, n_z, dtype)
         else:
-            linear = eisenstein_hu_theory(point.omegam, point.omegab, point.H0 / 100, n_z)
+            linear = eisenstein_hu_theory(point.omegam, point.omegab, point.H0 / 100, n_z, dtype)
         return evolve(linear, params["ns"], **{n: params[n] for n in AMPLITUDES if n in params})
 
     def nearest_matter(self, params: Mapping[str, Scalar]) -> Matter:

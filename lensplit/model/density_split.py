@@ -9,6 +9,7 @@ import numpy as np
 from lensplit.arrays import Array, column, plane
 from lensplit.errors import InputError
 from lensplit.model import parameters
+from lensplit.model.batches import CHUNK
 from lensplit.model.fields import Fields
 from lensplit.model.parameters import Values
 from lensplit.physics.background import matter_fraction
@@ -52,6 +53,7 @@ class DensitySplit:
         aperture, self._mean_count, self._n_quantiles = split_settings(vector)
         _check_limits(vector, aperture, self._mean_count)
         self.fields = Fields(vector)
+        self.chunk = int(np.clip(3000 / self._mean_count, 1, CHUNK))  # P(N|x) grows with the counts
         self.stages: dict[str, Callable[[Any, Values], Any]] = {
             "cosmology": self._cosmology,
             "counts": self._counts,
@@ -64,8 +66,13 @@ class DensitySplit:
             (max(a, b / 100), b) if a < b else (a * 0.99, b / 0.99)
             for a, b in annuli or [(aperture * ARCMIN,) * 2]
         ]
-        radii, self._to_shear, self._to_mean = annulus_rule(np.array(edges))
+        radii, self._to_shear, ring = annulus_rule(np.array(edges))
         multipoles, self._filters = disc_filters(np.append(aperture * ARCMIN, radii))
+        # Neighbouring annuli share an edge, so their means are taken from the distinct ones.
+        _, first, which = np.unique(radii[:, :2], return_index=True, return_inverse=True)
+        self._edge_columns = 1 + first // 2 * radii.shape[1] + first % 2
+        self._to_mean = np.zeros((len(edges), len(first)))
+        np.put_along_axis(self._to_mean, which.reshape(-1, 2), ring, axis=1)
         self.projector = Projector(self.fields.sight.z[: self.fields.reach[0]], multipoles)
         self.n_table_rows = max(self.projector.n_table_rows, self.fields.sight.n_table_rows)
 
@@ -100,21 +107,13 @@ class DensitySplit:
         moments[..., 0, :, :] *= density
         moments[..., 1, :, :] *= plane(np.maximum(1 + values["dS3"], 0)) * density**2
         field = LogNormal.from_moments(*np.vecdot(moments[..., 0], shares[..., span]).T)
-        split = [split_by_counts(*point, self._n_quantiles) for point in self.points(field, values)]
-        shape = (*shares.shape[:-2], self._n_quantiles)
-        response = np.array([quantile_response(each.x, each.weights) for each in split])
-        counts = np.array([each.relative_counts for each in split]).reshape(shape)
-        return SplitSky(
-            cosmology.geometry, span, moments, field, response.reshape(*shape, -1), counts
-        )
+        split = split_by_counts(field, self.count_model(values), self._n_quantiles)
+        response = quantile_response(split.x, split.weights)
+        return SplitSky(cosmology.geometry, span, moments, field, response, split.relative_counts)
 
-    def points(self, field: LogNormal, values: Values) -> list[tuple[LogNormal, CountModel]]:
-        """Take a batch apart, since each point needs its own grid of counts."""
-        table = np.array([*field, values["b"][..., 0], values["alpha0"], values["alpha1"]])
-        return [
-            (LogNormal(*row[:3]), CountModel(self._mean_count, *row[3:]))
-            for row in table.T.reshape(-1, 6).tolist()
-        ]
+    def count_model(self, values: Values) -> CountModel:
+        """Return the law of the counts at given density."""
+        return CountModel(self._mean_count, values["b"].T[0], values["alpha0"], values["alpha1"])
 
     def _projection(self, sky: SplitSky, values: Values) -> Array:
         """Return each row before the shear calibration."""
@@ -138,8 +137,9 @@ class DensitySplit:
         if clustered_bins := sorted({*values["b_src"].nonzero()[-1].tolist()}):
             # Eq. III.18: each annulus around each quantile has its own source distribution.
             discs = sky.moments[..., 1:].reshape(*batch, 2, -1, n_bin, n_disc).swapaxes(-3, -2)
-            within_edges = means(*both(discs[..., :2], 1)).reshape(*by_quantile, n_bin, -1, 2)
-            contrast = (within_edges @ self._to_mean).reshape(*batch, self._n_quantiles * n_bin, -1)
+            edges = sky.moments.mT.take(self._edge_columns, axis=-2)
+            within = means(*both(edges, 1)).reshape(*by_quantile, *edges.shape[-2:])
+            contrast = (self._to_mean @ within).reshape(*batch, self._n_quantiles * n_bin, -1)
             for index in clustered_bins:
                 excess = np.maximum(values["b_src"][..., index, None, None] * contrast, -1)
                 excess *= shares[..., index, None, sky.span]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lensplit.arrays import Array, Scalar, column, plane
+from lensplit.arrays import Array, Scalar, column, everywhere, plane
 from lensplit.model.parameters import Values
 from lensplit.physics import kernels
 from lensplit.physics.kernels import Geometry
@@ -93,7 +93,7 @@ class Fields:
 
     def amplitudes(self, values: Values) -> Array:
         """Return what multiplies each kernel, with the shear calibration, shape (..., n_kernel)."""
-        result = np.empty((*np.shape(values["A_IA"]), len(self.reach)))
+        result = np.empty((*getattr(values["A_IA"], "shape", ()), len(self.reach)))
         for role, term, place in self._terms:
             result[..., place] = term.amplitude(values)
             if role == "src":
@@ -109,6 +109,6 @@ class Fields:
     def shear_kernel(shares: Array, geometry: Geometry, values: Values) -> Array:
         """Return the sum of the terms of any sources, before their calibration."""
         total = LENSING.kernel(shares, geometry, values)
-        if np.any(values["A_IA"]):
+        if not everywhere(values["A_IA"] == 0):
             total += plane(values["A_IA"]) * ALIGNMENT.kernel(shares, geometry, values)
         return total

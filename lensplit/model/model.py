@@ -3,6 +3,7 @@
 import difflib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -13,7 +14,7 @@ from lensplit.arrays import Array, Indices, Scalar, plane
 from lensplit.errors import InputError, OutOfRangeError
 from lensplit.formats.faults import with_faults
 from lensplit.model.batches import Point, differentiate, in_chunks
-from lensplit.model.cosmology import AMPLITUDES, Cosmology, derived
+from lensplit.model.cosmology import AMPLITUDES, PRECISIONS, Cosmology, derived
 from lensplit.model.density_split import DensitySplit
 from lensplit.model.parameters import STAGES, Parameter, Values
 from lensplit.model.two_point import TwoPoint
@@ -66,13 +67,21 @@ class Model:
     """Predicts the rows of ``data``. ``prefix`` goes before the name of each nuisance parameter.
 
     Every method takes a mapping from names to numbers, or to arrays of one length for a batch,
-    which adds a first axis to the result. ``parameters`` describes each name.
+    which adds a first axis to the result. ``parameters`` describes each name. ``precision``
+    "single" is faster, and adds noise of 1e-6.
     """
 
     def __init__(
-        self, data: DataVector, *, linear: str = "camb_emulator", prefix: str = ""
+        self,
+        data: DataVector,
+        *,
+        linear: str = "camb_emulator",
+        precision: str = "double",
+        prefix: str = "",
     ) -> None:
-        self.data, self.cosmology = data, Cosmology(linear)
+        if precision not in PRECISIONS:
+            raise InputError(f"`precision` is {precision!r}; choose among {list(PRECISIONS)}.")
+        self.data, self.cosmology, self.precision = data, Cosmology(linear), precision
         kinds = np.array([row.kind.probe for row in data.rows])
         self.probes = [
             Probe(data, np.flatnonzero(kinds == k), prefix) for k in _PROBES if k in kinds
@@ -83,14 +92,17 @@ class Model:
                 self.nuisances[parameter.name] = parameter
         self.parameters = self.cosmology.parameters | self.nuisances
         self.stages = [s for s in STAGES if any(s in each.physics.stages for each in self.probes)]
+        self.chunk = min(each.physics.chunk for each in self.probes)
         self.n_table_rows = max(each.physics.n_table_rows for each in self.probes)
 
     @classmethod
-    def from_bins(cls, *, linear: str = "camb_emulator", **bins: Any) -> Self:
+    def from_bins(
+        cls, *, linear: str = "camb_emulator", precision: str = "double", **bins: Any
+    ) -> Self:
         """Make a model with no file. The keywords are those of ``blank_vector``."""
         data = with_faults(blank_vector(**bins))
         data.refuse_faults(range(len(data.rows)))
-        return cls(data, linear=linear)
+        return cls(data, linear=linear, precision=precision)
 
     def predict(self, params: Point) -> Array:
         """Return the rows, shape (..., n_row), in the order of ``data.rows``."""
@@ -111,7 +123,9 @@ class Model:
         # galaxies, so steps are short. CAMB's own noise needs long ones.
         share = 0.01 if self.cosmology.is_fast(point) else 5
         steps = share * np.array([self.parameters[name].step for name in names])
-        return differentiate(lambda table: self.predict(batch(table)), centre, steps, allows)
+        exact = copy(self)
+        exact.precision = "double"
+        return differentiate(lambda table: exact.predict(batch(table)), centre, steps, allows)
 
     def derived(self, params: Point) -> dict[str, Scalar]:
         """Return As, sigma8 and S8."""
@@ -166,9 +180,9 @@ class Model:
 
         def distribution(matter: Matter, point: Point) -> Array:
             sky = self.run(matter, point, ["cosmology", "counts"])[-1]
-            each = physics.points(sky.field, probe.values(point))
-            table = np.array([count_distribution(*one, int(n_max) + 1) for one in each])
-            return table.reshape(*np.shape(matter.omegam), -1)
+            return count_distribution(
+                sky.field, physics.count_model(probe.values(point)), int(n_max) + 1
+            )
 
         return self._evaluate(distribution, params, self.n_table_rows, n_max + 1)
 
@@ -257,7 +271,12 @@ class Model:
                 f"The result would hold {total} values, and the limit is {_MOST_VALUES}; "
                 "split the batch."
             )
-        return in_chunks(lambda part: function(self.cosmology.matter(part, n_z), part), point)
+        chunk = int(np.clip(100_000 / size, 1, self.chunk))
+        return in_chunks(
+            lambda part: function(self.cosmology.matter(part, n_z, self.precision), part),
+            point,
+            chunk,
+        )
 
     def _refuse_unknown(self, names: Iterable[str], known: Mapping[str, Any]) -> None:
         for name in names:

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from lensplit.arrays import Array, Indices
+from lensplit.arrays import Array, Indices, Matrix
 from lensplit.errors import InputError
 from lensplit.model import parameters
+from lensplit.model.batches import CHUNK
 from lensplit.model.fields import SPECTRA, Fields
 from lensplit.model.parameters import Values
 from lensplit.physics import transforms
@@ -51,6 +52,7 @@ class TwoPoint:
     """Each row is a sum over the pairs of terms of its two fields, times their amplitudes."""
 
     declared = parameters.TWO_POINT
+    chunk = CHUNK
 
     def __init__(self, vector: DataVector) -> None:
         self.fields = fields = Fields(vector)
@@ -68,15 +70,16 @@ class TwoPoint:
         for index, row in enumerate(vector.rows):
             blocks[row.statistic, row.bins].append(index)
         width = max(map(len, blocks.values()))
-        self._transforms = np.zeros((len(blocks), weights.shape[1], width))
+        folded = np.zeros((len(blocks), weights.shape[1], width))
         self._place = np.empty(len(vector.rows), dtype=np.intp)
         pairs = []
         for block, members in enumerate(blocks.values()):
-            self._transforms[block, :, : len(members)] = weights[members].T
+            folded[block, :, : len(members)] = weights[members].T
             self._place[members] = block * width + np.arange(len(members))
             pairs.append(
                 [*product(*map(fields.kernels_of.__getitem__, vector.rows[members[0]].tracers))]
             )
+        self._transforms = Matrix(folded)
 
         groups = defaultdict(list)
         for pair in sorted({tuple(sorted(pair)) for block in pairs for pair in block}):
@@ -86,8 +89,8 @@ class TwoPoint:
         depth = max(map(len, pairs))
         padded = np.array([block + block[:1] * (depth - len(block)) for block in pairs])
         self._left, self._right = np.moveaxis(padded, -1, 0).copy()
-        self._real = np.arange(depth) < np.array([[len(block)] for block in pairs])
         self._product_of = np.array([[order[min(p), max(p)] for p in block] for block in padded])
+        self._padding = np.arange(depth) >= np.array([[len(block)] for block in pairs])
 
     def _cosmology(
         self, matter: Matter, _: Values
@@ -104,19 +107,29 @@ class TwoPoint:
         geometry, power = cosmology
         kernels = self.fields.kernels(geometry, values)
         kernels *= np.sqrt(geometry.dchi)
+        kernels[abs(kernels) < 1e-14] = 0  # smaller products are subnormal, and slow the processor
         spectra = []
         for spectrum, reach, left, right in self._products:
-            near = kernels[..., :reach]
+            near = kernels[..., :reach].astype(power[spectrum].dtype)
             products = near.take(left, axis=-2)
             products *= near.take(right, axis=-2)
-            spectra.append(self._projector.project(products, power[spectrum]))
-        return np.concatenate(spectra, axis=-2).take(self._product_of, axis=-2) @ self._transforms
+            spectra.append(self._projector.project(products, power[spectrum]).swapaxes(0, -2))
+        # With the points innermost, each block's transform is one product.
+        blocks = np.concatenate(spectra).take(self._product_of, axis=0)
+        blocks[self._padding] = 0
+        terms = blocks.reshape(len(blocks), -1, blocks.shape[-1]) @ self._transforms.like(blocks)
+        return (
+            terms.reshape(*blocks.shape[:-1], -1)
+            .transpose(*range(2, blocks.ndim - 1), 0, 1, -1)
+            .astype(float, order="C")
+        )
 
     def _amplitudes(self, terms: Array, values: Values) -> Array:
         """Sum the pairs of terms."""
         amplitudes = self.fields.amplitudes(values)
-        factors = amplitudes.take(self._left, axis=-1) * amplitudes.take(self._right, axis=-1)
-        blocks = np.vecmat(factors * self._real, terms)
+        factors = amplitudes.take(self._left, axis=-1)
+        factors *= amplitudes.take(self._right, axis=-1)
+        blocks = np.vecmat(factors, terms)
         return blocks.reshape(*blocks.shape[:-2], -1).take(self._place, axis=-1)
 
 

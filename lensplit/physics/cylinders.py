@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import legendre_p_all
 
-from lensplit.arrays import Array
+from lensplit.arrays import Array, Matrix
 from lensplit.physics.limber import Multipoles
 
 OSCILLATIONS = 120.0  # l theta at which the sums over multipoles have converged to 1e-4
@@ -22,9 +22,9 @@ class DiscFilters(NamedTuple):
     Each has shape (n_node, n_angle), and its first column is the aperture with itself.
     """
 
-    covariance: Array
-    by_aperture: Array  # its derivative by ln(aperture radius)
-    by_radius: Array  # its derivative by ln(radius of the other disc)
+    covariance: Matrix
+    by_aperture: Matrix  # its derivative by ln(aperture radius)
+    by_radius: Matrix  # its derivative by ln(radius of the other disc)
 
 
 def top_hat(theta: Array, ell_max: int) -> tuple[Array, Array]:
@@ -42,7 +42,9 @@ def disc_filters(theta: Array) -> tuple[Multipoles, DiscFilters]:
     window, slope = top_hat(theta, ell_max)
     modes = (2 * ell + 1) / (4 * np.pi)
     pairs = [(window[0], window), (slope[0], window), (window[0], slope)]
-    return multipoles, DiscFilters(*(multipoles.fold(ell, modes * a * b).T for a, b in pairs))
+    return multipoles, DiscFilters(
+        *(Matrix(multipoles.fold(ell, modes * a * b).T) for a, b in pairs)
+    )
 
 
 def annulus_rule(edges: Array) -> tuple[Array, Array, Array]:
@@ -50,7 +52,7 @@ def annulus_rule(edges: Array) -> tuple[Array, Array, Array]:
 
     ``edges`` has shape (n_bin, 2), and the radii (n_bin, n_disc), edges first. The first weights
     give the tangential shear of a convergence (Eq. III.6, integrated by parts over the annulus's
-    area). The second, shape (n_bin, 2, 1), give the field's own mean there from the edges alone.
+    area). The second, shape (n_bin, 2), give the field's own mean there from the edges alone.
     """
     ln_width = np.log(edges[:, 1:] / edges[:, :1])
     nodes, weights = np.polynomial.legendre.leggauss(2 + int(ln_width.max() / 0.25))
@@ -59,7 +61,7 @@ def annulus_rule(edges: Array) -> tuple[Array, Array, Array]:
     ring = area * [-1, 1] / np.diff(area)
     average = weights * inner * np.sin(inner)
     average /= average.sum(axis=1, keepdims=True)
-    return np.hstack([edges, inner]), np.hstack([-ring, average]), ring[:, :, None]
+    return np.hstack([edges, inner]), np.hstack([-ring, average]), ring
 
 
 def slice_moments(linear: Array, nonlinear: Array, omega_m_z: Array, filters: DiscFilters) -> Array:
@@ -68,10 +70,10 @@ def slice_moments(linear: Array, nonlinear: Array, omega_m_z: Array, filters: Di
     ``linear`` and ``nonlinear`` are the slices' reduced spectra, and ``omega_m_z`` their matter
     fractions. Column 0 holds the aperture's own variance and third moment.
     """
-    second = nonlinear @ filters.covariance
-    linear_second = linear @ filters.covariance
-    aperture_slope = linear @ filters.by_aperture / linear_second
-    radius_slope = linear @ filters.by_radius / linear_second
+    second = filters.covariance.after(nonlinear)
+    linear_second = filters.covariance.after(linear)
+    aperture_slope = filters.by_aperture.after(linear) / linear_second
+    radius_slope = filters.by_radius.after(linear) / linear_second
     growth = (1.5 + 3 / 14 * omega_m_z ** (-1 / 143))[..., None]  # 1 + mu, of the F2 kernel
     third = second[..., :1] * (2 * growth + aperture_slope[..., :1] + aperture_slope)
     third += second * (growth + radius_slope)

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from lensplit.arrays import Array, Scalar, column
+from lensplit.arrays import Array, Matrix, Scalar, column
 from lensplit.physics.wavenumbers import LN_K_WEIGHTS, LN_X, X
 
 _X2 = X * X
-_ONE_AND_LN_X, _X_AND_X2 = np.array([np.ones_like(X), LN_X]), np.array([X, _X2])
+_ONE_AND_LN_X, _X_AND_X2 = Matrix(np.array([X**0, LN_X])), Matrix(np.array([X, _X2]))
 # Trial radii in units of s. Below the smallest, about 2 kpc, a spectrum counts as linear.
 _LN_R_STEP = 0.125
 _LN_R = np.arange(-11.25, 1.0, _LN_R_STEP)
 _Y2 = _X2[:, None] * np.exp(2 * _LN_R)
-_GAUSSIAN = np.where(_Y2 < 25, LN_K_WEIGHTS[:, None] * np.exp(-_Y2), 0)
+_GAUSSIAN = Matrix(np.where(_Y2 < 25, LN_K_WEIGHTS[:, None] * np.exp(-_Y2), 0))
 _POWERS_OF_X2 = LN_K_WEIGHTS[:, None] * _X2[:, None] ** np.arange(4)
 
 # Eqs. A6-A13. Columns multiply 1, n, n^2, n^3, n^4 and the curvature C.
@@ -60,11 +60,12 @@ def halofit(ln_delta2: Array, omega_m_z: Array, f_nu: Scalar, s_times_h: Scalar)
     neutrinos' share of the matter, and ``s_times_h`` the table's unit of length in Mpc/h.
     """
     delta2 = np.exp(ln_delta2)
-    variance = delta2 @ _GAUSSIAN
+    variance = _GAUSSIAN.after(delta2)
     rows = variance[..., 0] > 1
     k2 = _X2 / column(s_times_h) ** 2
-    boosted = delta2 * (1 + 47.48 * column(f_nu) * k2 / (1 + 1.5 * k2))[..., None, :]
-    f_nu = np.broadcast_to(column(f_nu), rows.shape)
+    boost = 1 + 47.48 * column(f_nu) * k2 / (1 + 1.5 * k2)
+    boosted = delta2 * boost.astype(delta2.dtype)[..., None, :]
+    f_nu = column(f_nu) + np.zeros(rows.shape)
     if rows.all():
         delta2, boosted, variance = (a.reshape(rows.size, -1) for a in (delta2, boosted, variance))
         flat = _fit(delta2, boosted, variance, omega_m_z.ravel(), f_nu.ravel())
@@ -85,12 +86,12 @@ def _fit(delta2: Array, boosted: Array, variance: Array, omega: Array, f_nu: Arr
     ln_a, ln_b, ln_c, ln_nu, gamma, alpha, beta = fit
     f1, f2, f3 = 3 * omega**-0.0307, omega**-0.0585, 3 - gamma
     # With y = k R, each power of y is exp(offset + slope ln x), and all are one product.
-    offsets = np.array([ln_a, ln_b, f3 * ln_c, ln_nu])
-    slopes = np.array([f1, f2, f3, np.full(len(n), -2.0)])
-    one_halo, b_term, c_term, nu_term = powers = (
-        np.stack([offsets + slopes * ln_r, slopes], axis=-1) @ _ONE_AND_LN_X
+    lines = np.array([[ln_a, ln_b, f3 * ln_c, ln_nu], [f1, f2, f3, 0 * n - 2]])
+    lines[0] += lines[1] * ln_r
+    one_halo, b_term, c_term, nu_term = powers = _ONE_AND_LN_X.after(
+        lines.transpose(1, 2, 0).astype(delta2.dtype, order="C")
     )
-    np.exp(powers, out=powers)
+    np.exp(np.maximum(powers, -40, out=powers), out=powers)  # smaller ones would end subnormal
     b_term += c_term
     b_term += 1
     nu_term += 1
@@ -98,12 +99,13 @@ def _fit(delta2: Array, boosted: Array, variance: Array, omega: Array, f_nu: Arr
     one_halo /= b_term
 
     r = np.exp(ln_r)
+    columns = np.array([r / 4, r * r / 8, beta, abs(alpha)], delta2.dtype).T
     quasi_linear = np.log(1 + boosted)
-    quasi_linear *= beta[:, None]
-    quasi_linear -= np.array([r / 4, r * r / 8]).T @ _X_AND_X2
+    quasi_linear *= columns[:, 2:3]
+    quasi_linear -= _X_AND_X2.after(columns[:, :2])
     np.exp(np.maximum(quasi_linear, -60, out=quasi_linear), out=quasi_linear)
     quasi_linear *= delta2
-    boosted *= abs(alpha)[:, None]
+    boosted *= columns[:, 3:]
     boosted += 1
     quasi_linear /= boosted
     quasi_linear += one_halo

@@ -7,7 +7,7 @@ so it is evaluated on a few slices and multipoles, and splines carry it to the r
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
-from lensplit.arrays import Array, column, plane
+from lensplit.arrays import Array, Matrix, column, plane
 from lensplit.physics.background import LN_ONE_PLUS_Z, nodes_to_reach
 from lensplit.physics.interpolation import SplineSum, Warp, spline_matrix
 from lensplit.physics.kernels import Geometry
@@ -78,8 +78,9 @@ class Projector:
         self.multipoles, self.slices = multipoles, slices
         self.n_table_rows = nodes_to_reach(slices[-1])
         self.spread = spline_matrix(np.log(slices), np.log(z), 5)  # shape (n_z, n_slice)
+        self._spread = Matrix(self.spread)
         self._distances = spline_matrix(LN_ONE_PLUS_Z, np.log1p(slices), 5).T.copy()
-        self._rows = spline_matrix(LN_ONE_PLUS_Z[: self.n_table_rows], np.log1p(slices))
+        self._rows = Matrix(spline_matrix(LN_ONE_PLUS_Z[: self.n_table_rows], np.log1p(slices)))
 
     def power(self, matter: Matter, table: Array) -> Array:
         """Return each slice's reduced spectrum per unit depth [Mpc], shape (..., n_slice, n_node).
@@ -87,10 +88,10 @@ class Projector:
         ``table`` is a spectrum of ``matter``, or a stack of them along a first axis.
         """
         chi = (matter.chi @ self._distances)[..., None]
-        ln_x = self.multipoles.ln_nu + np.log(plane(matter.length) / chi)
-        power = sample_table(self._rows @ table[..., : self.n_table_rows, :], ln_x)
+        ln_x = np.add(self.multipoles.ln_nu, np.log(plane(matter.length) / chi), dtype=table.dtype)
+        power = sample_table(self._rows.like(table) @ table[..., : self.n_table_rows, :], ln_x)
         np.exp(power, out=power)
-        power *= chi
+        power *= chi.astype(table.dtype)
         return power
 
     def project(self, products: Array, power: Array) -> Array:
@@ -98,7 +99,7 @@ class Projector:
 
         ``products`` may stop short of the grid's end, where they vanish.
         """
-        return (products @ self.spread[: products.shape[-1]]) @ power
+        return self._spread.after(products) @ power
 
 
 def angular_spectra(matter: Matter, sight: LineOfSight, kernels: Array, ell: Array) -> Array:

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lensplit.arrays import Array, Scalar, plane
+from lensplit.arrays import Array, Scalar, column, plane
 
 # The response of a quantile is a smooth, bounded function of g, the rate in exp(g x). It is
 # tabulated at Chebyshev nodes in g/(g + 2), and has saturated by the last.
 _MAX_RATE = 6.0
 _T = np.polynomial.chebyshev.chebpts1(12)
 _RATES = 2 / (1 / ((_T + 1) / 2 * _MAX_RATE / (_MAX_RATE + 2)) - 1)
-_TO_POWERS = np.linalg.inv(np.vander(_T, increasing=True))
+_TO_POWERS = (np.linalg.inv(np.vander(_T, increasing=True)) / _RATES).T
 
 
 class LogNormal(NamedTuple):
@@ -30,7 +30,7 @@ class LogNormal(NamedTuple):
 
     def contrast(self, x: Array) -> Array:
         """Return delta at ``x``."""
-        return self.shift * np.expm1(self.width * x - self.width**2 / 2)
+        return column(self.shift) * np.expm1(column(self.width) * x - column(self.width**2 / 2))
 
     def generator_correlation(self, r: Scalar) -> Scalar:
         """Return the correlation of the x of two such fields whose contrasts correlate by ``r``."""
@@ -47,15 +47,14 @@ class LogNormal(NamedTuple):
 
 
 def quantile_response(x: Array, weights: Array) -> Array:
-    """Return a polynomial for <exp(g x - g^2/2) - 1>/g in each quantile, shape (n_quantile, 12).
+    """Return a polynomial for <exp(g x - g^2/2) - 1>/g in each quantile: 12 coefficients.
 
-    ``weights``, shape (n_quantile, n_x), is the distribution of x in each of the quantiles.
+    ``weights``, shape (..., n_quantile, n_x), is the distribution of x in each of the quantiles.
     """
-    rates = _RATES[:, None]
-    response = weights @ (np.expm1(rates * (x - rates / 2)) / rates).T
+    response = weights @ np.expm1(_RATES * x[..., None] - _RATES**2 / 2)
     # The top quantile holds the tail that the grid lacks; all together average to zero.
-    response[-1] = -response[:-1].sum(axis=0)
-    return response @ _TO_POWERS.T
+    response[..., -1, :] -= response.sum(axis=-2)
+    return response @ _TO_POWERS
 
 
 def quantile_means(
@@ -67,7 +66,8 @@ def quantile_means(
     or (..., n_quantile, n) if they differ by quantile. ``rho`` correlates the x of galaxies and
     matter. The result has shape (..., n_quantile, n).
     """
-    field, rho = LogNormal(*map(plane, field)), plane(rho)
+    if covariance.ndim > 2:
+        field, rho = LogNormal(*map(plane, field)), plane(rho)
     coupling = np.maximum(field.coupling(covariance, third), 1e-30)
     logarithm = np.log1p(coupling)
     rate = np.minimum(rho / field.width * logarithm, _MAX_RATE)

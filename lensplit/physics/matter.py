@@ -1,7 +1,7 @@
 """One cosmology as the projections need it: distances and power spectra on fixed nodes."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.interpolate import CubicSpline
@@ -23,7 +23,8 @@ class Matter(NamedTuple):
     """Distances at all of ``Z_NODES``, and spectra at the first few, of one point or a batch.
 
     The spectra are ln[k^3 P/(2 pi^2)] of all matter, of shape (..., n_z, n_k), at k = x/``length``
-    for ln x in ``LN_X``.
+    for ln x in ``LN_X``. Whatever follows from them keeps their precision; single precision is
+    faster, and adds noise of 1e-6.
     """
 
     omegam: Scalar
@@ -41,7 +42,7 @@ class Matter(NamedTuple):
         ln_x = np.log(K_GROWTH * column(self.length))
         # Linear interpolation in ln k, written as weights so that it serves a batch.
         weights = np.maximum(1 - abs(np.interp(ln_x, LN_X, _COLUMNS) - _COLUMNS), 0)
-        ln_power = np.matvec(self.ln_linear, weights)
+        ln_power = np.matvec(self.ln_linear, weights.astype(self.ln_linear.dtype))
         return np.exp((ln_power - ln_power[..., :1]) / 2)
 
     def power(self, k: Array, z: Array, *, nonlinear: bool = True) -> Array:
@@ -65,14 +66,16 @@ class LinearTheory(NamedTuple):
     ln_transfer2: Array
 
 
-def eisenstein_hu_theory(omegam: Scalar, omegab: Scalar, h: Scalar, n_z: int) -> LinearTheory:
+def eisenstein_hu_theory(
+    omegam: Scalar, omegab: Scalar, h: Scalar, n_z: int, dtype: Any = float
+) -> LinearTheory:
     """Return the linear theory of Gruen et al. (2018): no neutrinos, and no radiation today."""
     length = sound_horizon(omegam * h**2, omegab * h**2)
     k = X / column(length)
     today = k**2 * column(0.4 * (SPEED_OF_LIGHT / (100 * h)) ** 2 / omegam)
     today *= transfer_function(k, column(omegam * h**2), column(omegab * h**2))
     growth = background.growth_factor(Z_NODES[:n_z], column(omegam))
-    ln_transfer2 = np.log(today**2)[..., None, :] + np.log(growth**2)[..., None]
+    ln_transfer2 = np.add(np.log(today**2)[..., None, :], np.log(growth**2)[..., None], dtype=dtype)
     hubble = background.hubble_without_radiation(Z_NODES, column(omegam), column(h))
     return LinearTheory(omegam, h, 0 * h, hubble, length, ln_transfer2)
 
@@ -86,7 +89,8 @@ def evolve(linear: LinearTheory, ns: Scalar, *, As: Scalar = None, sigma8: Scala
         As = sigma8**2 / unit_variance
     else:
         sigma8 = (As * unit_variance) ** 0.5
-    ln_linear = linear.ln_transfer2 + (tilt + np.log(column(As)))[..., None, :]
+    primordial = (tilt + np.log(column(As))).astype(linear.ln_transfer2.dtype)
+    ln_linear = linear.ln_transfer2 + primordial[..., None, :]
     omega_m_z = background.matter_fraction(Z_NODES[: ln_linear.shape[-2]], column(linear.omegam))
     ln_nonlinear = halofit(ln_linear, omega_m_z, linear.f_nu, linear.length * linear.h)
     chi = background.comoving_distance(linear.hubble)

@@ -89,7 +89,7 @@ def test_derivatives_against_a_polynomial_through_wider_steps(case, seed):
     model, truth = case
     point = {name: float(value[0]) for name, value in scattered(model, truth, 1, seed).items()}
     names = [name for name in point if point[name] or name != "omnuh2"]
-    errors, x = np.sqrt(np.diag(model.data.covariance)), np.linspace(-0.1, 0.1, 8)
+    errors, x = np.sqrt(np.diag(model.data.covariance)), np.linspace(-0.03, 0.03, 8)
     for name, ours in zip(names, model.jacobian(point, names).T, strict=True):
         step = model.parameters[name].step
         expected = (
