@@ -21,6 +21,7 @@ from cobaya_tools.models import load_configuration
 from lensplit import read
 from lensplit.command import Commands
 from lensplit.formats.sacc_file import write_sacc
+from likelihoods.fitting import start_from_priors
 
 YAML = Path(__file__).parent.parent / "yaml"
 packages_option = click.option("--packages-path", default="packages", show_default=True)
@@ -119,9 +120,8 @@ def p_values(names: tuple[str, ...]) -> None:
             for mock in bundled.extras["mocks_kept_back"]:
                 # The likelihood gives the counts an error, `count_floor`, that the mocks lack.
                 values = mock[index] + rng.normal(0, np.sqrt(like.extra_variance()))
-                like.vector = replace(data, values=values)
-                like.replace_values(values)
-                fit = goodness_of_fit(model, *models.start_from_priors(model), fits=10, seed=0)
+                like.gaussian.values = values
+                fit = goodness_of_fit(model, *start_from_priors(model), fits=10, seed=0)
                 found["goodness"].append(fit["p_value"])
                 widened = fit["chi2"] * like.chi2_factor / like.gaussian.hartlap
                 found["with Dodelson-Schneider"].append(chi2.sf(widened, fit["degrees_of_freedom"]))

@@ -34,7 +34,7 @@ class Matrix:
         return self._copies[other.dtype]
 
     def after(self, a: Array) -> Array:
-        """Return ``a @`` its first rows as one product, where NumPy would make one for each point."""
+        """Return ``a @`` its first rows as one product; NumPy would make one for each point."""
         product = a.reshape(-1, a.shape[-1]) @ self._copies[a.dtype][: a.shape[-1]]
         return product.reshape(*a.shape[:-1], -1)
 

@@ -2,9 +2,11 @@
 
 import math
 import re
+import runpy
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from lensplit.model import parameters
@@ -62,3 +64,12 @@ def test_relative_links_resolve(page):
         if not target.exists() or (anchor and anchor not in anchors(target)):
             broken.append(link)
     assert not broken
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_python_examples_run(page, tmp_path):
+    text = (Path(__file__).parent.parent / page).read_text(encoding="utf-8")
+    blocks = re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+    assert blocks
+    (script := tmp_path / "example.py").write_text("".join(blocks))
+    assert np.isfinite(runpy.run_path(str(script))["prediction"]).all()

@@ -18,7 +18,6 @@ from lensplit.errors import InputError
 from lensplit.formats.atomic import atomic_path
 from lensplit.formats.containers import format_of, open_fits
 from lensplit.formats.reading import ends_in_line_break, reading
-from lensplit.formats.text_table import numbers_among
 
 MAX_ROWS = 2_000_000_000
 CHUNK_ROWS = 1_000_000
@@ -98,38 +97,25 @@ def fits_nulls(rows: fits.FITS_rec, name: str) -> Mask | bool:
 
 
 def list_tables(path: Path) -> list[tuple[str, int, list[str]]]:
-    """Return the name, the number of rows and the columns of each table in a file."""
+    """Return the name, the number of rows and the columns of each table in a binary file."""
     if _suffix(path) in _PARQUET:
         from pyarrow.parquet import read_metadata
 
         metadata = read_metadata(path)
         return [("Parquet", metadata.num_rows, metadata.schema.names)]
-    match format_of(path):
-        case "fits":
-            with open_fits(path) as hdus:
-                return [
-                    (
-                        f"FITS extension {n} {hdu.name}".strip(),
-                        hdu.header["NAXIS2"],
-                        hdu.columns.names,
-                    )
-                    for n, hdu in enumerate(hdus)
-                    if "TFIELDS" in hdu.header
-                ]
-        case "hdf5":
-            with h5py.File(path) as file:
-                lengths = {name: len(column) for name, column in _hdf5_columns(file).items()}
-            return [
-                ("HDF5", size, [name for name in lengths if lengths[name] == size])
-                for size in dict.fromkeys(lengths.values())
-            ]
-    line, _, fields = _text_header(path, [])
-    with path.open("rb") as file:
-        rest = itertools.islice(file, line, None)
-        n_rows = sum(bool(text.partition(b"#")[0].strip()) for text in rest)
-    if numbers_among(fields) == fields:
-        return [("text", n_rows + 1, [f"{len(fields)} unnamed columns"])]
-    return [("text", n_rows, fields)]
+    if format_of(path) == "hdf5":
+        with h5py.File(path) as file:
+            lengths = {name: len(column) for name, column in _hdf5_columns(file).items()}
+        return [
+            ("HDF5", size, [name for name in lengths if lengths[name] == size])
+            for size in dict.fromkeys(lengths.values())
+        ]
+    with open_fits(path) as hdus:
+        return [
+            (f"FITS extension {n} {hdu.name}".strip(), hdu.header["NAXIS2"], hdu.columns.names)
+            for n, hdu in enumerate(hdus)
+            if "TFIELDS" in hdu.header
+        ]
 
 
 def _suffix(path: Path) -> str:

@@ -40,7 +40,7 @@ class Quantiles(NamedTuple):
 
 
 def conditional_counts(mean: Array, alpha: Array, n_count: int) -> Array:
-    """Return P(N|x) for N below ``n_count``, shape (..., n_x, n_count), normalised in the continuum.
+    """Return P(N|x) for N < ``n_count``, shape (..., n_x, n_count), normalised in the continuum.
 
     A node with no variance has all of its probability at the nearest integer.
     """

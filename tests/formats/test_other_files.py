@@ -10,6 +10,7 @@ import sacc
 from astropy.io import fits
 from astropy.table import Table
 from builders import (
+    CALIBRATIONS,
     COSMOLOGY,
     assert_same,
     configuration,
@@ -19,16 +20,17 @@ from builders import (
     two_point_vector,
 )
 from cobaya.model import get_model
-from cobaya_tools.best_fit import best_fit
 from twopoint_writer import write_twopoint
 
+from lensplit import Model
 from lensplit.errors import InputError
-from lensplit.formats import vector as vectors
 from lensplit.formats.catalogue import read_chunks
 from lensplit.formats.reader import read_vector
 from lensplit.formats.sacc_file import write_sacc
 from lensplit.inference.gaussian import hartlap_factor
-from likelihoods.fitting import start_from_priors
+from lensplit.vector import data as vectors
+from likelihoods.batches import Posterior
+from likelihoods.fitting import best_fit, start_from_priors
 
 VECTOR = two_point_vector(edges=True)
 RADIAN = np.pi / 10800
@@ -111,7 +113,8 @@ def test_text_tables_complete_sacc_tracers_without_redshifts(tmp_path, edges):
 
 @pytest.mark.parametrize("holder", ["whole.fits", "ours.fits"])
 def test_a_likelihood_takes_redshifts_from_another_file(tmp_path, holder):
-    info = configuration(VECTOR, tmp_path, statistics=["xip", "gammat"])
+    options = {"statistics": ["xip", "gammat"], "theta_min": 0}
+    info = configuration(VECTOR, tmp_path, COSMOLOGY | CALIBRATIONS, **options)
     expected = prediction(info)
     write_sacc(VECTOR, tmp_path / "ours.fits")
     write_twopoint(VECTOR, tmp_path / "whole.fits", "", 1 / 60)
@@ -142,6 +145,7 @@ def test_each_pair_of_twelve_bins_is_modelled_at_its_own_angles(tmp_path):
     write_twopoint(vector, tmp_path / "a.fits")
     biases = {f"b{n}": 1 + n / 10 for n in range(1, 13)}
     info = configuration(vector, tmp_path, COSMOLOGY | biases, statistics=["gammat"])
+    fits.setval(tmp_path / "a.fits", "SIMULATD", value=True, extname="my_gammat")
     info["likelihood"]["likelihoods.TwoPoint"]["data_file"] = str(tmp_path / "a.fits")
     whole = prediction(info)
     for lens, source in ((2, 10), (10, 11)):
@@ -212,13 +216,15 @@ def fitted(path, **options):
     model = get_model(
         {
             "theory": {"cobaya_theories.Halofit": None, "cobaya_theories.Limber": None},
-            "likelihood": {"likelihoods.TwoPoint": {"data_file": str(path), **options}},
-            "params": {
-                p: {"prior": {"min": low, "max": high}} for p, (low, high) in ranges.items()
+            "likelihood": {
+                "likelihoods.TwoPoint": {"data_file": str(path), "theta_min": 0, **options}
             },
+            "params": {p: {"prior": {"min": low, "max": high}} for p, (low, high) in ranges.items()}
+            | {name: 0 for name, p in Model(read_vector(path)).nuisances.items() if p.calibration},
         }
     )
-    best = prediction(model, **best_fit(model, *start_from_priors(model)))
+    peak = best_fit(Posterior(model), *start_from_priors(model))
+    best = prediction(model, **dict(zip(model.prior.params, peak, strict=True)))
     return only_likelihood(model), only_likelihood(model).vector.values - best.values
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import sacc
 from builders import assert_same, configuration, gaussian_nz, prediction, two_point_vector
-from likelihoods.data_files import BUNDLED
+from lensplit.formats.bundled import BUNDLED
 
 from cobaya_tools.simulate import simulate
 from lensplit.errors import InputError
