@@ -9,17 +9,16 @@ from pathlib import Path
 import click
 import numpy as np
 import yaml
-from lensplit.physics.two_point import TwoPointModel
 from scipy.stats import chi2
 from threadpoolctl import threadpool_limits
 
 from covariance.two_point.analytic import analytic_covariance
 from covariance.two_point.des_y1 import DES_Y1
-from covariance.two_point.fields import Fields
 from covariance.two_point.settings import Survey
 from lensplit.arrays import Array
 from lensplit.formats.reader import read_vector
 from lensplit.inference.gaussian import Gaussian
+from lensplit.model.model import Model
 from lensplit.vector.cuts import select_two_point
 from lensplit.vector.data import DataVector
 from lensplit.vector.rows import TWO_POINT
@@ -45,12 +44,12 @@ def fisher_errors(vector: DataVector, covariances: list[Array]) -> Array:
     for part in ("cosmology", "des"):
         priors |= yaml.safe_load((YAML / "priors" / f"two_point_{part}.yaml").read_text())
     priors = {name: entry["prior"] for name, entry in priors.items() if "prior" in entry}
-    two_point = TwoPointModel(vector)
+    two_point = Model(vector)
 
     def observables(name: str, step: float) -> Array:
-        fields = Fields(vector, DES_Y1.params | {name: DES_Y1.params.get(name, 0) + step})
-        omegam, sigma8 = fields.params["omegam"], fields.params["sigma8"]
-        return np.append([sigma8 * (omegam / 0.3) ** 0.5, omegam], fields.predict(two_point))
+        point = DES_Y1.params | {name: DES_Y1.params.get(name, 0) + step}
+        s8 = two_point.derived(point)["S8"]
+        return np.append([s8, point["omegam"]], two_point.predict(point))
 
     slopes = []  # per prior width
     for name, prior in priors.items():
@@ -70,7 +69,7 @@ def amplitude_fit(vector: DataVector) -> dict[str, float]:
     """Compare rows with the model at the parameters that fit the 3x2pt data."""
     gaussian = Gaussian(vector)
     data = gaussian.whiten(vector.values)
-    model = gaussian.whiten(Fields(vector, DES_Y1.params).predict(TwoPointModel(vector)))
+    model = gaussian.whiten(Model(vector).predict(DES_Y1.params))
     misfit, norm = np.sum((data - model) ** 2), np.linalg.norm(model)
     return {
         "rows": len(data),

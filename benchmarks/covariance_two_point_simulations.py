@@ -16,12 +16,13 @@ from tqdm import trange
 
 from covariance.two_point.analytic import analytic_covariance
 from covariance.two_point.des_y1 import DES_Y1, SIMULATED_KAPPA, SIMULATED_TRUTH
-from covariance.two_point.fields import Fields
+from covariance.two_point.gaussian import signal_spectra
 from covariance.two_point.settings import Survey
 from lensplit import surveys
 from lensplit.arrays import Array
 from lensplit.formats.kappa_filter import BeamFilter
 from lensplit.formats.sky_map import SkyMap, read_map
+from lensplit.model.model import Model
 from lensplit.units import ARCMIN
 from lensplit.vector.data import DataVector
 from measurement.harmonic import PixelTransform, annulus_filters, cross_power
@@ -65,7 +66,8 @@ def simulate(
     assert survey.kappa
     assert vector.kappa_filter
     rng, lmax, options = np.random.default_rng(seed), 2 * mask.nside, survey.model_dump()
-    spectra = Fields(vector, survey.params).spectra(np.arange(1.0, lmax + 1)).T
+    model = Model(vector)
+    spectra = signal_spectra(model, survey.fiducial_point(model), np.arange(1.0, lmax + 1)).T
     spectra[:, 2, 2] += options["kappa"]["noise"]
     roots = np.linalg.cholesky(spectra)
     roots[:, 2] *= np.interp(np.arange(1, lmax + 1), *vector.kappa_filter, 0, 0)[:, None]

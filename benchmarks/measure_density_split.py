@@ -32,7 +32,7 @@ from measurement.parallel import SERIAL
 from measurement.settings import SplitAngles
 from measurement.sphere import unit_vectors
 from measurement.splitting import LinesOfSight, split_by_density
-from measurement.survey_files import Survey, write_survey
+from measurement.survey_files import SurveyCatalogues, write_survey
 from measurement.toy_survey import toy_survey
 
 EDGES = SplitAngles().edges
@@ -48,13 +48,13 @@ def main(context: click.Context, footprint: Path) -> None:
     context.with_resource(threadpool_limits(1))
 
 
-def simulate(mask: SkyMap, n_sources: float, n_tracers: float = N_TRACERS) -> Survey:
+def simulate(mask: SkyMap, n_sources: float, n_tracers: float = N_TRACERS) -> SurveyCatalogues:
     """Fill the mask with clustered tracers and three source bins."""
     density = n_tracers / (mask.values.sum() * mask.pixel_area_deg2)
     return toy_survey(mask, sources_per_bin=int(n_sources / 3), tracers_per_deg2=density)
 
 
-def split_of(survey: Survey) -> tuple[JackknifeSplit, Array]:
+def split_of(survey: SurveyCatalogues) -> tuple[JackknifeSplit, Array]:
     """Return the quintiles of 20' apertures, and each line of sight's patch."""
     lines, tracers = LinesOfSight.from_mask(survey.mask, 20), survey.tracers.galaxies
     patch = assign_patches(patch_centres(tracers, N_PATCHES), *lines.centres())

@@ -39,7 +39,7 @@ def timed(label: str, function: Callable[[], Any], scale: float = 1) -> tuple[An
 
 def healpy_shears(simulator: Simulator) -> list[Array]:
     """Make the log-normal fields, the Gaussian ones and the shears, all on the whole sphere."""
-    survey, recipe = simulator.survey, simulator.universe.recipe
+    survey, spectra = simulator.survey, simulator.universe.spectra
     nside, lmax = survey.nside, survey.lmax
 
     def draw(spectra: Array) -> Array:
@@ -47,11 +47,11 @@ def healpy_shears(simulator: Simulator) -> list[Array]:
         return hp.synalm(list(by_row), lmax, new=False)
 
     # The spectra of the generators differ from these, at no cost for each mock.
-    generators = draw(recipe.total / np.outer(recipe.shifts, recipe.shifts))
+    generators = draw(spectra.total / np.outer(spectra.shifts, spectra.shifts))
     fields = [np.expm1(hp.alm2map(alm, nside)) for alm in generators]
     shears = []
     for shift, field, rest in zip(
-        recipe.shifts[1:], fields[1:], draw(recipe.total[:, 1:, 1:]), strict=True
+        spectra.shifts[1:], fields[1:], draw(spectra.total[:, 1:, 1:]), strict=True
     ):
         kappa = shift * hp.map2alm(field, lmax, iter=0) + rest
         e_alm = hp.almxfl(kappa, shear_per_convergence(lmax))
@@ -94,7 +94,7 @@ def main(mocks: int, share: float, mask: Path | None) -> None:
     survey = load_survey(settings)
     if mask:
         des, coverage = SPLIT_SURVEYS["des"], read_map(mask, drop_zeros=True)
-        noise = ShapeNoise(sources_per_arcmin2=des.sources_per_arcmin2, sigma_e=des.sigma_e)
+        noise = ShapeNoise(sources_per_arcmin2=des.sources_per_arcmin2, sigma_e=[des.sigma_e])
         sources = uniform_maps(coverage, noise, len(survey.sources), survey.nside)
         survey = survey._replace(coverage=coverage, sources=sources)
     simulator, _ = timed("set-up", lambda: Simulator(survey, settings.params, settings.seed))

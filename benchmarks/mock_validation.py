@@ -12,9 +12,10 @@ from threadpoolctl import threadpool_limits
 
 from cobaya_tools import models
 from covariance.split.estimate import validate
-from covariance.split.settings import nuisance_names
+from covariance.split.settings import MockParameters
 from lensplit.arrays import Array
 from lensplit.formats.reader import read_vector
+from lensplit.model.model import nuisances_of
 from lensplit.vector.cuts import select_density_split
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -75,7 +76,8 @@ class Posteriors:
         vector, info = read_vector(file), models.load_configuration(configuration)
         name = models.choose_likelihood(info, None)
         info["likelihood"][name]["data_file"] = str(file)
-        info["params"] |= dict.fromkeys(nuisance_names(len(vector.sources)), 0.0)
+        absent = [p for p in nuisances_of(vector) if p.name not in MockParameters.model_fields]
+        info["params"] |= {p.name: p.default for p in absent}
         self.model = models.build_model(info)
         self.likelihood = self.model.likelihood[name]
         rows = [vector.rows.index(row) for row in self.likelihood.vector.rows]

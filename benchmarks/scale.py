@@ -140,8 +140,9 @@ def two_point_fit(name: str) -> None:
 
 def write_split(mean_count: float) -> None:
     """Write the bundled density-split file with another mean count."""
-    from lensplit.formats.sacc_file import write_sacc
     from likelihoods.data_files import load
+
+    from lensplit.formats.sacc_file import write_sacc
 
     vector = load("des_density_split.fits")
     metadata = vector.metadata | {"mean_count": mean_count}

@@ -1,6 +1,6 @@
 """Simulated inputs of DES Y1's size and of larger ones, for the other benchmarks."""
 
-from itertools import combinations_with_replacement, pairwise, product
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,9 +11,9 @@ from lensplit import surveys
 from lensplit.formats.catalogue import write_catalogue
 from lensplit.formats.kappa_filter import BeamFilter
 from lensplit.formats.sky_map import SkyMap, write_map
+from lensplit.vector.blank import blank_vector
 from lensplit.vector.data import DataVector, Nz
 from measurement.footprint import draw_points
-from measurement.results import angular_rows
 from measurement.samples import Points, Sources
 from measurement.settings import Angles
 from measurement.toy_survey import round_mask
@@ -52,24 +52,14 @@ def disc(area_deg2: float, nside: int = 512) -> SkyMap:
 
 def layout(design: Design) -> DataVector:
     """Return the rows of all six statistics in 20 angular bins, with zeros for values."""
-    lenses, sources = (range(1, len(n) + 1) for n in design[2::2])
-    pairs = {
-        "xip": combinations_with_replacement(sources, 2),
-        "xim": combinations_with_replacement(sources, 2),
-        "gammat": product(lenses, sources),
-        "wtheta": zip(lenses, lenses, strict=True),
-        "galaxy_cmbkappa": product(lenses, [1]),
-        "shear_cmbkappa": product(sources, [1]),
-    }
-    rows = [r for name in pairs for p in pairs[name] for r in angular_rows(name, p, Angles().edges)]
-    return DataVector(
-        rows=tuple(rows),
-        values=np.zeros(len(rows)),
-        lenses=tuple(surveys.red_galaxies(*edges) for edges in pairwise(design.lens_edges)),
-        sources=tuple(surveys.sources(*moments) for moments in design.source_moments),
+    vector = blank_vector(
+        theta_edges=Angles().edges.tolist(),
+        lenses=[surveys.red_galaxies(*edges) for edges in pairwise(design.lens_edges)],
+        sources=[surveys.sources(*moments) for moments in design.source_moments],
         kappa_filter=BeamFilter(fwhm_arcmin=5.4, ell_min=30, ell_max=3000).tabulate(),
-        metadata={"simulated": True},
     )
+    vector.metadata["simulated"] = True
+    return vector
 
 
 def galaxies(design: Design, mask: SkyMap) -> tuple[list[Points], list[Sources]]:

@@ -1,12 +1,22 @@
-"""Puts a new covariance in a data vector."""
+"""Puts a new covariance, or simulated values, in a data vector."""
 
+import json
 from dataclasses import replace
 from typing import Any
 
 from lensplit.arrays import Array
+from lensplit.model.batches import Point
+from lensplit.model.model import Model
 from lensplit.vector.data import DataVector
 
 _SAMPLE_SIZES = ("n_mocks", "n_patches")
+
+
+def simulated(model: Model, params: Point, description: str) -> DataVector:
+    """Return the model's rows at ``params`` with no noise, and a record of that truth."""
+    truth = json.dumps(model.derived(params) | model.complete(params))
+    labels = {"simulated": True, "truth": truth, "description": f"Simulated: {description}"}
+    return replace(model.data, values=model.predict(params), metadata=model.data.metadata | labels)
 
 
 def with_covariance(vector: DataVector, matrix: Array, kind: str, **labels: Any) -> DataVector:

@@ -3,17 +3,21 @@
 Each n(z) is a smooth curve of our own, with about the mean and width of the real sample.
 """
 
-from collections.abc import Mapping
-from itertools import pairwise
-from typing import NamedTuple
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 from scipy.stats import lognorm, norm
 
+from lensplit.formats.configuration import OneOrMore, Options
 from lensplit.physics.background import hubble_without_radiation
+from lensplit.vector.blank import blank_vector
 from lensplit.vector.data import DataVector, Nz
-from lensplit.vector.rows import Row
 
+MAX_SOURCE_BINS = 20  # of a mock
+Density = Annotated[float, Field(gt=0, le=1000)]
+Dispersion = Annotated[float, Field(gt=0, le=5)]
+Redshift = Annotated[float, Field(ge=0.01, le=2.5)]
 _Z = np.arange(0.005, 3.0, 0.01)
 
 
@@ -32,59 +36,51 @@ def sources(mean: float, width: float) -> Nz:
     return Nz(_Z, lognorm.pdf(_Z, np.sqrt(np.log(spread)), scale=mean / np.sqrt(spread)))
 
 
-class SplitSurvey(NamedTuple):
-    """A density-split survey. ``sigma_e`` is the shape noise of one component.
+class SplitSurvey(Options):
+    """A density-split survey with the tracers and bins of Gruen et al. (2018).
 
-    ``nuisances`` holds the true values in its simulated vector, under their Cobaya names.
+    ``redshifts`` holds the mean and width of each source bin, ``sigma_e`` the shape noise of one
+    component, and ``nuisances`` the true values in its simulated vector.
     """
 
-    area_deg2: float
-    mean_count: float
-    max_masked_fraction: float
-    redshifts: tuple[tuple[float, float], ...]  # mean and width of each source bin
-    sources_per_arcmin2: tuple[float, ...]
-    sigma_e: float
-    nuisances: Mapping[str, float]
+    area_deg2: float = Field(ge=100, le=41_252)
+    mean_count: float = Field(ge=1, le=20_000)
+    max_masked_fraction: float = Field(default=0.2, ge=0, lt=1)
+    redshifts: list[tuple[Redshift, Redshift]] = Field(min_length=1, max_length=MAX_SOURCE_BINS)
+    sources_per_arcmin2: Annotated[list[Density], OneOrMore]
+    sigma_e: Dispersion
+    nuisances: dict[str, Annotated[float, Field(ge=-5, le=5)]] = Field(default_factory=dict)
 
     def layout(self) -> DataVector:
         """Return the paper's rows from 20' up, with every quintile, and zeros for values."""
-        edges = (5 * 120 ** (np.arange(7, 25) / 24)).tolist()
-        rows = [
-            Row("split_shear", (1, source + 1), (low * high) ** 0.5, low, high, quantile)
-            for source in range(len(self.redshifts))
-            for quantile in range(1, 6)
-            for low, high in pairwise(edges)
-        ]
-        rows += [Row("split_counts", (1,), quantile=quantile) for quantile in range(1, 6)]
-        return DataVector(
-            rows=tuple(rows),
-            values=np.zeros(len(rows)),
-            lenses=(red_galaxies(0.2, 0.45),),
-            sources=tuple(sources(*moments) for moments in self.redshifts),
-            metadata={"aperture_arcmin": 20.0, "mean_count": self.mean_count, "n_quantiles": 5},
+        return blank_vector(
+            theta_edges=(5 * 120 ** (np.arange(7, 25) / 24)).tolist(),
+            lenses=[red_galaxies(0.2, 0.45)],
+            sources=[sources(*moments) for moments in self.redshifts],
+            aperture_arcmin=20.0,
+            mean_count=self.mean_count,
         )
 
 
 # The nuisances are the centres of the priors in Gruen et al. (2018), Table 1.
 SPLIT_SURVEYS = {
     "des": SplitSurvey(
-        1321,
-        44.2,
-        0.2,
-        ((0.526, 0.277), (0.744, 0.250), (0.967, 0.348)),
-        (1.52, 1.59, 0.79),
-        0.279,
-        {"dz_lens": 0.003, "dz_src1": -0.019, "dz_src2": 0.009, "dz_src3": -0.018}
+        area_deg2=1321,
+        mean_count=44.2,
+        redshifts=[(0.526, 0.277), (0.744, 0.250), (0.967, 0.348)],
+        sources_per_arcmin2=[1.52, 1.59, 0.79],
+        sigma_e=0.279,
+        nuisances={"dz_lens": 0.003, "dz_src1": -0.019, "dz_src2": 0.009, "dz_src3": -0.018}
         | {"m1": 0.012, "m2": 0.012, "m3": 0.012, "b_src1": 1.0},
     ),
     # The paper states neither the area nor the source density of SDSS: both are our assumptions.
     "sdss": SplitSurvey(
-        7500,
-        49.5,
-        0.1,
-        ((0.520, 0.145),),
-        (0.8,),
-        0.32,
-        {"dz_lens": 0.002, "dz_src1": -0.014, "b_src1": 1.0},
+        area_deg2=7500,
+        mean_count=49.5,
+        max_masked_fraction=0.1,
+        redshifts=[(0.520, 0.145)],
+        sources_per_arcmin2=[0.8],
+        sigma_e=0.32,
+        nuisances={"dz_lens": 0.002, "dz_src1": -0.014, "b_src1": 1.0},
     ),
 }

@@ -29,7 +29,7 @@ _BLOCK = 16  # cells whose sum counts as one independent measurement
 _BEHIND = 0.1  # in redshift; closer sources may point at the lenses, through alignments
 
 
-class Matter(NamedTuple):
+class Foreground(NamedTuple):
     """Points whose weights follow the density contrast, and their mean redshift."""
 
     contrast: Points
@@ -49,7 +49,7 @@ def _mean_redshift(nz: Nz) -> float:
     return float(np.trapezoid(nz.z * nz.nz, nz.z) / np.trapezoid(nz.nz, nz.z))
 
 
-def galaxy_matter(lenses: LensBin, randoms: Points) -> Matter:
+def galaxy_matter(lenses: LensBin, randoms: Points) -> Foreground:
     """Return the excess of galaxies over random points."""
     galaxies, nz = lenses
     both = galaxies.thinned(_SAMPLE // 4), randoms.thinned(_SAMPLE // 4)
@@ -57,13 +57,15 @@ def galaxy_matter(lenses: LensBin, randoms: Points) -> Matter:
     weights = [
         s * len(galaxies) * p.weight / p.weight.sum() for s, p in zip((1, -1), both, strict=True)
     ]
-    return Matter(Points(ra, dec, np.concatenate(weights)), _mean_redshift(nz))
+    return Foreground(Points(ra, dec, np.concatenate(weights)), _mean_redshift(nz))
 
 
-def kappa_matter(kappa: Scalars) -> Matter:
+def kappa_matter(kappa: Scalars) -> Foreground:
     """Return a convergence map, which has matter in front of any source."""
     ra, dec, weight, value = kappa.thinned(_SAMPLE).columns
-    return Matter(Points(ra, dec, weight * (value - np.average(value, weights=weight))), -np.inf)
+    return Foreground(
+        Points(ra, dec, weight * (value - np.average(value, weights=weight))), -np.inf
+    )
 
 
 class _Cells:
@@ -112,7 +114,7 @@ class _Cells:
 
 
 def better_readings(
-    bins: Sequence[SourceBin], convention: str, matter: Sequence[Matter]
+    bins: Sequence[SourceBin], convention: str, matter: Sequence[Foreground]
 ) -> Iterator[Reading]:
     """Yield, for each test, the reading that shows over twice the lensing of the stated one."""
     samples = [source.galaxies.thinned(_SAMPLE // len(bins)) for source in bins]
@@ -145,7 +147,7 @@ def better_readings(
 
 
 def check_conventions(
-    entries: Sequence[Shapes], bins: Sequence[SourceBin], matter: Sequence[Matter]
+    entries: Sequence[Shapes], bins: Sequence[SourceBin], matter: Sequence[Foreground]
 ) -> None:
     """Refuse a source catalogue whose lensing shows clearly under another reading."""
     remaining = iter(bins)
@@ -154,7 +156,7 @@ def check_conventions(
         _check(options, list(islice(remaining, count)), matter)
 
 
-def _check(options: Shapes, bins: Sequence[SourceBin], matter: Sequence[Matter]) -> None:
+def _check(options: Shapes, bins: Sequence[SourceBin], matter: Sequence[Foreground]) -> None:
     for reading in better_readings(bins, options.convention, matter):
         if reading.sigma > THRESHOLD:
             columns = f"e1: {options.e2}, e2: {options.e1}, " * reading.swapped

@@ -130,7 +130,7 @@ def _boxes(clouds: list[_Cloud], level: Level) -> Iterator[tuple[list[_Cloud], l
                 yield [cloud.about(centre) for cloud in around], held
 
 
-class Fields:
+class SampleGrids:
     """The real fields of some samples: weight, then number if that differs, then the signal."""
 
     def __init__(self, samples: Sequence[Patched]) -> None:
@@ -168,7 +168,7 @@ class Fields:
         return np.array([*signals, j0[weights], j0[numbers]]) / (1 + (pair[0] is pair[1]))
 
 
-def _level_products(fields: Fields, clouds: list[_Cloud], level: Level) -> Array:
+def _level_products(fields: SampleGrids, clouds: list[_Cloud], level: Level) -> Array:
     """Pair a patch with itself, and with the rest: shape (2, 3, n_bin, n_field, n_field)."""
     total = np.zeros((2, 3, len(level.edges) - 1, fields.count, fields.count))
     for around, held in _boxes(clouds, level):
@@ -199,7 +199,7 @@ def fourier_sums(
 ) -> Array:
     """Return the sums that leave with each patch, and their total, like ``tree_sums``."""
     samples, steps = samples_in(pairs), levels(edges_arcmin, bin_slop)
-    fields, reach = Fields(samples), 2 * math.atan(max(level.reach for level in steps))
+    fields, reach = SampleGrids(samples), 2 * math.atan(max(level.reach for level in steps))
     near = neighbours(samples, centres, reach)
     radii = patch_radii(samples)
     origins = polar_positions(*hp.vec2ang(centres, lonlat=True)).tolist()

@@ -21,7 +21,7 @@ from measurement.samples import Points
 from measurement.splitting import LinesOfSight, Split, split_by_density
 
 
-class Quantiles(NamedTuple):
+class QuantileMaps(NamedTuple):
     """A split, its alm (n_quantiles, n_alm) and pair weights (n_src, n_quantiles, n_bin)."""
 
     split: Split
@@ -76,14 +76,14 @@ class MapEstimator:
         place = np.cumsum(repeats > 0) - 1
         return Split(split.p_count, split.weights.take(place[kind], axis=1))
 
-    def quantiles(self, raw_counts: Indices) -> Quantiles:
+    def quantiles(self, raw_counts: Indices) -> QuantileMaps:
         """Split by the counts from ``lines.count`` or ``lines.count_map``."""
         split = self.split(raw_counts)
         alm = np.concatenate([self._transform.to_alm(weights) for weights in split.weights[:-1]])
         # The weights of a line add up to one, which saves the last transform.
         alm = np.concatenate([alm, self._all_lines - alm.sum(axis=0)])
         pairs = cross_power(self._weight_alm, alm, self.lmax) @ self._count_filters.T
-        return Quantiles(split, alm, pairs)
+        return QuantileMaps(split, alm, pairs)
 
     def transform_shears(self, shears: Sequence[Array]) -> Array:
         """Return the E coefficients (n_src, n_alm) of the weighted shear of each source bin.
@@ -100,7 +100,7 @@ class MapEstimator:
         pairs = zip(self._sources, kappa_alm, strict=True)
         return self.transform_shears([s.shear(hp.almxfl(alm, factor)) for s, alm in pairs])
 
-    def shear(self, quantiles: Quantiles, shear_alm: Array) -> Array:
+    def shear(self, quantiles: QuantileMaps, shear_alm: Array) -> Array:
         """Return gamma_t less that around all lines of sight, shape (n_src, n_quantiles, n_bin).
 
         It is linear in ``shear_alm``, so signal and noise can be measured apart.
@@ -108,7 +108,7 @@ class MapEstimator:
         sums = cross_power(shear_alm, quantiles.alm, self.lmax) @ self._shear_filters.T
         return quantile_contrast(sums, quantiles.pair_weights)
 
-    def values(self, quantiles: Quantiles, shear_alm: Array) -> Array:
+    def values(self, quantiles: QuantileMaps, shear_alm: Array) -> Array:
         """Return the data vector, in the order of ``rows``."""
         return np.append(self.shear(quantiles, shear_alm), quantiles.split.counts)
 

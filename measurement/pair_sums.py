@@ -9,7 +9,7 @@ import numpy as np
 from lensplit.arrays import Array
 from lensplit.units import ARCMIN
 from measurement.checkpoints import NO_CHECKPOINTS, Checkpoints
-from measurement.fourier_sums import WIDEST_ANGLE_ARCMIN, Fields, fourier_sums, levels
+from measurement.fourier_sums import WIDEST_ANGLE_ARCMIN, SampleGrids, fourier_sums, levels
 from measurement.jackknife import leave_one_out
 from measurement.parallel import SERIAL, Team
 from measurement.patches import Pair, Patched, samples_in
@@ -79,7 +79,7 @@ class Correlator:
         if min(self.bin_slop, self.angle_slop) < _FINEST_SLOP or stop < 1:
             return range(0)
         area = _occupied_area(max((sample.points for sample in samples), key=len))
-        n_objects, n_fields = sum(len(s.points) for s in samples), Fields(samples).count
+        n_objects, n_fields = sum(len(s.points) for s in samples), SampleGrids(samples).count
 
         # TreeCorr merges objects that are closer than its tolerance.
         cell = min(self.bin_slop * np.log(edges[1] / edges[0]), self.angle_slop / 2) * edges[1:]

@@ -17,7 +17,7 @@ from measurement.samples import Sources
 from measurement.shapes import SourceBin
 
 
-class Survey(NamedTuple):
+class SurveyCatalogues(NamedTuple):
     """A simulated survey. ``kappa_filter`` holds the options that declare the map's filter."""
 
     mask: SkyMap
@@ -28,7 +28,7 @@ class Survey(NamedTuple):
 
 
 def write_survey(
-    survey: Survey,
+    survey: SurveyCatalogues,
     folder: Path,
     *,
     density_split: Mapping[str, Any] | None = None,

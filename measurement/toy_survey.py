@@ -11,7 +11,7 @@ from measurement.footprint import LensBin, draw_points
 from measurement.harmonic import PixelTransform
 from measurement.samples import Sources
 from measurement.shapes import SourceBin
-from measurement.survey_files import Survey
+from measurement.survey_files import SurveyCatalogues
 
 _SHAPE_NOISE = 0.27
 # The mean redshift, and the convergence per unit of density contrast.
@@ -28,7 +28,7 @@ def round_mask(radius_deg: float = 8, nside: int = 512, seed: int = 0) -> SkyMap
 
 def toy_survey(
     mask: SkyMap, seed: int = 0, *, sources_per_bin: int = 100_000, tracers_per_deg2: float = 160
-) -> Survey:
+) -> SurveyCatalogues:
     """Fill an equatorial mask with galaxies. One log-normal field does all the lensing."""
     rng = np.random.default_rng([seed, 1])
     nside, pixels, fractions = mask.nside, mask.pixels, mask.values
@@ -53,7 +53,7 @@ def toy_survey(
         galaxies = Sources(points.ra, points.dec, points.weight, shear.astype(np.complex64))
         sources.append(SourceBin(galaxies, Nz(z, np.exp(-0.5 * ((z - mean_z) / 0.12) ** 2)), 1.0))
     kappa = 0.06 * (density - 1) + 0.1 * rng.normal(size=len(pixels))
-    return Survey(
+    return SurveyCatalogues(
         mask,
         LensBin(tracers, Nz(z, np.exp(-0.5 * ((z - 0.33) / 0.06) ** 2))),
         sources,

@@ -9,7 +9,9 @@ import yaml
 from covariance.split.settings import MockSettings
 from lensplit.formats.sacc_file import write_sacc
 from lensplit.formats.sky_map import SkyMap, write_map
+from lensplit.inference.gaussian import Gaussian
 from lensplit.surveys import SPLIT_SURVEYS
+from lensplit.vector.cuts import select_density_split
 from measurement.results import split_rows
 
 EDGES = np.geomspace(50, 200, 7)  # the first two bins lie inside the aperture
@@ -37,6 +39,11 @@ def data_vector(n_sources=2, mean_count=60.0):
         | {"unpublished": True, "covariance": "jackknife", "n_patches": 30},
         extras={"jackknife_covariance": jackknife, "p_count": np.ones(4)},
     )
+
+
+def chi2(vector, difference):
+    """Of a change in every row, under the likelihood's default cuts and with no floor."""
+    return Gaussian(select_density_split(replace(vector, values=difference))).chi2(0.0)
 
 
 def configure(folder, /, vector=None, sky=None, **options):

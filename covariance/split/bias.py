@@ -3,22 +3,21 @@
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from covariance.split.recipe import Fiducial
-from covariance.split.settings import MockSettings, Parameters
+from covariance.split.settings import MockParameters, MockSettings
+from covariance.split.spectra import mock_model
 from covariance.split.store import recorded
 from lensplit.errors import InputError, OutOfRangeError
 from lensplit.vector.data import DataVector
 
 
-def fitted_bias(vector: DataVector, params: Parameters) -> float | None:
+def fitted_bias(vector: DataVector, params: MockParameters) -> float | None:
     """Return the bias at which the model has the data's counts, if there is one."""
-    counts = [i for i, row in enumerate(vector.rows) if row.statistic == "split_counts"]
-    fiducial = Fiducial(vector, params)
+    counts = [i for i, row in enumerate(vector.rows) if not row.kind.transform]
+    model = mock_model(vector)
 
     def misfit(b: float) -> float:
-        fiducial.params = params.model_copy(update={"b": b})
         try:
-            return float(np.sum((fiducial.predict() - vector.values)[counts] ** 2))
+            return np.sum((model.predict(dict(params, b=b)) - vector.values)[counts] ** 2)
         except OutOfRangeError:
             return 1e3 * b
 
@@ -28,7 +27,7 @@ def fitted_bias(vector: DataVector, params: Parameters) -> float | None:
 
 def require_bias(settings: MockSettings, vector: DataVector) -> None:
     """Refuse to guess the bias, and suggest one. The surveys that have a name bring their own."""
-    if (settings.survey and settings.survey.named) or "b" in settings.params.model_fields_set:
+    if settings.names_a_survey or "b" in settings.params.model_fields_set:
         return
     fitted = None if settings.survey else fitted_bias(vector, settings.params)
     advice = f"  params: {{b: {fitted or 1.5:.2f}}}  # "

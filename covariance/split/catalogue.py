@@ -19,7 +19,7 @@ from measurement.footprint import LensBin, draw_points
 from measurement.harmonic import shear_at, shear_per_convergence
 from measurement.samples import Sources
 from measurement.shapes import SourceBin
-from measurement.survey_files import Survey, write_survey
+from measurement.survey_files import SurveyCatalogues, write_survey
 
 MAX_SOURCES = 500_000_000  # 14 GB
 _NUDGE_DEG = 1e-6
@@ -35,7 +35,7 @@ def write_mock(
     check_outputs(folder / "density_split.yaml", overwrite=overwrite)
     survey = load_survey(settings)
     require_bias(settings, survey.vector)
-    if settings.survey and settings.survey.nuisances and not settings.survey.named:
+    if settings.survey and settings.survey.nuisances and not settings.names_a_survey:
         raise InputError("A mock catalogue has no photo-z or shear errors; remove `nuisances`.")
     sizes = [round(source.effective_number) for source in survey.sources]
     if sum(sizes) > MAX_SOURCES:
@@ -67,7 +67,7 @@ def write_mock(
         "nside": survey.nside_lines,
         "angles": {"min_arcmin": edges[0], "max_arcmin": edges[-1], "n_bins": len(edges) - 1},
     }
-    mock = Survey(mask, LensBin(tracers, survey.vector.lenses[0]), sources)
+    mock = SurveyCatalogues(mask, LensBin(tracers, survey.vector.lenses[0]), sources)
     return write_survey(mock, folder, density_split=options, overwrite=overwrite)["density-split"]
 
 

@@ -10,24 +10,23 @@ import numpy as np
 from covariance.attach import with_covariance
 from covariance.report import KeptBack
 from covariance.split.bias import require_bias
-from covariance.split.recipe import Fiducial
 from covariance.split.run import make_mocks
-from covariance.split.settings import MockSettings
-from covariance.split.survey import load_survey
+from covariance.split.settings import MockRun, MockSettings
+from covariance.split.spectra import mock_model
+from covariance.split.survey import MockSurvey, load_survey
 from lensplit.arrays import Array
 from lensplit.errors import InputError
-from lensplit.inference.gaussian import Gaussian, hartlap_factor
+from lensplit.inference.gaussian import COUNT_FLOOR, Gaussian, floor_variance
 from lensplit.vector.cuts import select_density_split
 from lensplit.vector.data import DataVector
 from measurement.parallel import SERIAL, Team
 
 MAX_VALUES = 500_000_000  # of all mocks together, which take 8 GB
-COUNT_FLOOR = 0.002  # the default of the likelihood
 
 log = logging.getLogger("lensplit.covariance")
 
 
-class Validation(NamedTuple):
+class MockTests(NamedTuple):
     """Chi-squared against the model, of the mocks kept back and of the mean of all mocks."""
 
     kept_back: KeptBack
@@ -47,31 +46,27 @@ def mock_covariance(settings: MockSettings, team: Team = SERIAL) -> DataVector:
     """Make the mocks that the folder lacks, and return the data with their covariance."""
     survey = load_survey(settings, team)
     require_bias(settings, survey.vector)
+    return from_mocks(survey, settings, team)
+
+
+def from_mocks(survey: MockSurvey, settings: MockRun, team: Team = SERIAL) -> DataVector:
+    """Do the same for a survey that is already loaded."""
     if settings.n_mocks * len(survey.vector.rows) > MAX_VALUES:
         raise InputError(
             f"{settings.n_mocks} mocks of {len(survey.vector.rows)} rows pass the limit of "
             f"{MAX_VALUES} values; lower `n_mocks`, or use wider bins."
         )
-    vector, n_used = survey.vector, settings.n_mocks - settings.n_kept_back
+    vector, n_used = survey.vector, settings.n_used
     if team.leads and n_used <= (n_fitted := len(select_density_split(vector).rows)) + 4:
         log.warning(
             "%d mocks are too few to fit %d rows; raise `n_mocks`, or cut rows in the likelihood.",
             *(n_used, n_fitted),
         )
-    fiducial = Fiducial(vector, settings.params)
+    expected = mock_model(vector).predict(dict(settings.params))
     store = make_mocks(settings, survey, team)
-    vector = attach_mocks(vector, store.load(settings.n_mocks), n_used, fiducial.predict())
+    vector = attach_mocks(vector, store.load(settings.n_mocks), n_used, expected)
     vector.metadata["covariance_settings"] = json.dumps(store.description)
-    if not settings.survey:
-        return vector
-    nuisances = settings.survey.nuisances
-    vector.metadata.update(
-        simulated=True,
-        truth=json.dumps(fiducial.truth | nuisances),
-        description=f"Simulated: the model with no noise. Covariance: {n_used} log-normal mocks.",
-        area_deg2=settings.survey.area_deg2,
-    )
-    return replace(vector, values=fiducial.predict(**nuisances))
+    return vector
 
 
 def attach_mocks(vector: DataVector, mocks: Array, n_used: int, model: Array) -> DataVector:
@@ -105,7 +100,7 @@ def parts(vector: DataVector) -> dict[str, Array]:
     }
 
 
-def validate(vector: DataVector, count_floor: float = COUNT_FLOOR) -> Validation | None:
+def validate(vector: DataVector, count_floor: float = COUNT_FLOOR) -> MockTests | None:
     """Test a covariance from mocks under the likelihood's default cuts, if the mocks are enough."""
     fitted = select_density_split(vector)
     size, n_mocks = len(fitted.rows), int(vector.metadata["n_mocks"])
@@ -113,9 +108,9 @@ def validate(vector: DataVector, count_floor: float = COUNT_FLOOR) -> Validation
         return None
     places = {row: index for index, row in enumerate(vector.rows)}
     rows = [places[row] for row in fitted.rows]
-    floor = count_floor**2 * np.array([row.statistic == "split_counts" for row in fitted.rows])
+    floor = floor_variance(fitted, count_floor)
     gaussian = Gaussian(replace(fitted, values=vector.extras["mock_model"][rows]), floor)
     mocks = [vector.extras["mock_mean"], *vector.extras.get("mocks_kept_back", ())]
-    chi2 = hartlap_factor(n_mocks, size) * np.array([gaussian.chi2(mock[rows]) for mock in mocks])
+    chi2 = gaussian.hartlap * np.array([gaussian.chi2(mock[rows]) for mock in mocks])
     scatter = (2 * size * (n_mocks - 2) / (n_mocks - size - 4)) ** 0.5  # of Hotelling's law
-    return Validation(KeptBack(chi2[1:], size), float(chi2[0]), scatter)
+    return MockTests(KeptBack(chi2[1:], size), float(chi2[0]), scatter)

@@ -6,7 +6,7 @@ import ducc0
 import healpy as hp
 import numpy as np
 
-from covariance.split.recipe import Recipe
+from covariance.split.spectra import MockSpectra
 from lensplit.arrays import Array, Indices
 from lensplit.errors import InputError
 from lensplit.formats.sky_map import SkyMap
@@ -95,29 +95,29 @@ class Sky(NamedTuple):
     kappa_alm: Array
 
 
-class Fields:
-    """Draws the fields of a recipe. They are log-normal in the NEST ``pixels`` of a region.
+class LogNormalFields:
+    """Draws fields with the ``wanted`` spectra, log-normal in the NEST ``pixels`` of a region.
 
     The terms of each convergence that are linear in the Gaussian fields cover the whole sphere.
     The contrast is sharpened, to make up for the tracers being spread evenly over each pixel.
     """
 
-    def __init__(self, recipe: Recipe, nside: int, pixels: Indices) -> None:
-        self.lmax = lmax = len(recipe.total) - 1
+    def __init__(self, wanted: MockSpectra, nside: int, pixels: Indices) -> None:
+        self.lmax = lmax = len(wanted.total) - 1
         self._nside, self._pixels = nside, pixels
         self._transform = PixelTransform(nside, hp.nest2ring(nside, pixels), lmax)
         self.mmax = self._transform.mmax
         self._ell = hp.Alm.getlm(lmax)[0][: hp.Alm.getsize(lmax, self.mmax)]
-        self._shifts = recipe.shifts.tolist()
-        scale = np.tile(recipe.shifts, (lmax + 1, 1))
+        self._shifts = wanted.shifts.tolist()
+        scale = np.tile(wanted.shifts, (lmax + 1, 1))
         scale[:, 0] *= pixel_window(nside, pixels, lmax)
         scale = scale[:, None] * scale[:, :, None]
-        correlations = Correlations(target := recipe.lognormal / scale)
+        correlations = Correlations(target := wanted.lognormal / scale)
         generators = _root_keeping_first(generator_spectra(target, correlations))
         spectra = generators @ generators.mT
         self._variances = np.diag(np.tensordot(correlations.modes, spectra, 1)).tolist()
         realised = scale * correlations.spectra(np.expm1(correlations.of(spectra)))
-        rest = matrix_root((recipe.total - realised)[:, 1:, 1:])
+        rest = matrix_root((wanted.total - realised)[:, 1:, 1:])
         self._factors = [np.moveaxis(f, 0, -1).astype(np.float32) for f in (generators, rest)]
 
     def white_noise(self, rng: np.random.Generator, *, uncorrelated: bool = True) -> Array:

@@ -5,7 +5,7 @@ from functools import partial
 
 from threadpoolctl import threadpool_limits
 
-from covariance.split.settings import MockSettings
+from covariance.split.settings import MockRun
 from covariance.split.simulator import Simulator
 from covariance.split.store import Store, describe
 from covariance.split.survey import MockSurvey
@@ -16,7 +16,7 @@ from measurement.parallel import SERIAL, Team
 log = logging.getLogger("lensplit.covariance")
 
 
-def make_mocks(settings: MockSettings, survey: MockSurvey, team: Team = SERIAL) -> Store:
+def make_mocks(settings: MockRun, survey: MockSurvey, team: Team = SERIAL) -> Store:
     """Make and save the missing mocks, and return their folder once all are in it.
 
     Without MPI, ``team.threads`` is the number of processes. With it, each rank is one process,
@@ -28,7 +28,7 @@ def make_mocks(settings: MockSettings, survey: MockSurvey, team: Team = SERIAL) 
     return store
 
 
-def _fill(store: Store, settings: MockSettings, survey: MockSurvey, team: Team) -> None:
+def _fill(store: Store, settings: MockRun, survey: MockSurvey, team: Team) -> None:
     # One thread keeps the order of every sum, and so each mock, the same however it is run.
     with threadpool_limits(1):
         missing, simulator = [], None

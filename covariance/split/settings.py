@@ -7,12 +7,13 @@ from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, mod
 
 from lensplit.formats.configuration import BareFile, OneOrMore, Options, RelativePath, require
 from lensplit.formats.reader import Supplement
-from lensplit.surveys import SPLIT_SURVEYS, SplitSurvey
+from lensplit.model.parameters import COSMOLOGY, DENSITY_SPLIT
+from lensplit.surveys import SPLIT_SURVEYS, Density, Dispersion, SplitSurvey
 from measurement.settings import ApertureMask
 
 MAX_MOCKS = 100_000
 MAX_LMAX = 4096
-MAX_SOURCE_BINS = 20
+_DEFAULTS: dict[str, Any] = {p.name: p.default for p in (*COSMOLOGY, *DENSITY_SPLIT)}
 
 
 def _power_of_two(nside: int) -> int:
@@ -20,41 +21,32 @@ def _power_of_two(nside: int) -> int:
     return nside
 
 
-def nuisance_names(n_sources: int) -> list[str]:
-    """Return the parameters that the model has and the mocks lack."""
-    stems = ("dz_src", "m", "b_src")
-    return ["dz_lens", *(f"{stem}{n}" for stem in stems for n in range(1, n_sources + 1))]
-
-
 def _named_survey(given: Any) -> Any:
     if not isinstance(given, str):
         return given
     require(given in SPLIT_SURVEYS, f"name one of {list(SPLIT_SURVEYS)}, or describe a survey")
-    return SPLIT_SURVEYS[given]._asdict()
+    return SPLIT_SURVEYS[given]
 
 
 Nside = Annotated[int, Field(ge=16, le=2048), AfterValidator(_power_of_two)]
-Density = Annotated[float, Field(gt=0, le=1000)]
-Dispersion = Annotated[float, Field(gt=0, le=5)]
-Redshift = Annotated[float, Field(ge=0.01, le=2.5)]
 
 
-class Parameters(Options):
-    """The universe of the mocks, under the names that Cobaya uses.
+class MockParameters(Options):
+    """The parameters of the model that mocks have, in the ranges in which they can be drawn.
 
     The default ``b`` is that of the named surveys, and any other must state its own.
     """
 
     omegam: float = Field(default=0.286, ge=0.1, le=1)
     sigma8: float = Field(default=0.82, ge=0.1, le=2)
-    omegab: float = Field(default=0.047, gt=0, lt=0.1)
-    H0: float = Field(default=70.0, ge=40, le=120)
-    ns: float = Field(default=0.96, ge=0.5, le=1.5)
+    omegab: float = Field(default=_DEFAULTS["omegab"], gt=0, lt=0.1)
+    H0: float = Field(default=_DEFAULTS["H0"], ge=40, le=120)
+    ns: float = Field(default=_DEFAULTS["ns"], ge=0.5, le=1.5)
     b: float = Field(default=1.54, gt=0, le=5)
-    r: float = Field(default=1.0, ge=0, le=1)
-    alpha0: float = Field(default=1.0, ge=1, le=10)
-    alpha1: float = Field(default=0.0, ge=-10, le=10)
-    dS3: float = Field(default=0.0, gt=-1, le=2)
+    r: float = Field(default=_DEFAULTS["r"], ge=0, le=1)
+    alpha0: float = Field(default=_DEFAULTS["alpha0"], ge=1, le=10)
+    alpha1: float = Field(default=_DEFAULTS["alpha1"], ge=-10, le=10)
+    dS3: float = Field(default=_DEFAULTS["dS3"], gt=-1, le=2)
 
 
 class ShapeNoise(Options):
@@ -64,54 +56,23 @@ class ShapeNoise(Options):
     sigma_e: Annotated[list[Dispersion], OneOrMore]
 
 
-class StandIn(Options):
-    """An imagined survey on a round footprint: the fields of ``SplitSurvey``."""
+class MockRun(Options):
+    """How many mocks to make, of which universe, how finely, and where."""
 
-    area_deg2: float = Field(ge=100, le=41_252)
-    mean_count: float = Field(ge=1, le=20_000)
-    max_masked_fraction: float = Field(default=0.2, ge=0, lt=1)
-    redshifts: tuple[tuple[Redshift, Redshift], ...] = Field(
-        min_length=1, max_length=MAX_SOURCE_BINS
-    )
-    sources_per_arcmin2: Annotated[tuple[Density, ...], OneOrMore]
-    sigma_e: Dispersion
-    nuisances: dict[str, Annotated[float, Field(ge=-5, le=5)]] = Field(default_factory=dict)
-
-    @model_validator(mode="after")
-    def _nuisances_exist(self) -> Self:
-        known = nuisance_names(len(self.redshifts))
-        require(set(self.nuisances) <= set(known), f"the `nuisances` are {', '.join(known)}")
-        return self
-
-    @property
-    def survey(self) -> SplitSurvey:
-        """The same survey, as ``lensplit.surveys`` describes one."""
-        return SplitSurvey(**dict(self))
-
-    @property
-    def named(self) -> bool:
-        """Whether it is one of ``SPLIT_SURVEYS``."""
-        return self.survey in SPLIT_SURVEYS.values()
-
-
-class MockSettings(Supplement):
-    """The configuration of ``lensplit-covariance mocks``."""
-
-    data: RelativePath | None = None
-    measurement: RelativePath | None = None
-    mask: Annotated[ApertureMask, BareFile] | None = None
-    shape_noise: ShapeNoise | None = None
-    survey: Annotated[StandIn, BeforeValidator(_named_survey)] | None = None
     output: RelativePath = Field(default=Path("with_covariance.fits"), validate_default=True)
     folder: RelativePath | None = None
-    params: Parameters = Field(default_factory=Parameters)
+    params: MockParameters = Field(default_factory=MockParameters)
     n_mocks: int = Field(default=1000, ge=2, le=MAX_MOCKS)
     n_kept_back: NonNegativeInt = 40
     seed: NonNegativeInt = 0
     theta_min: float | None = Field(default=None, ge=5)
     lmax: int | None = Field(default=None, ge=32, le=MAX_LMAX)
     nside_lines: Nside | None = None
-    figures: bool = True
+
+    @property
+    def n_used(self) -> int:
+        """How many mocks the covariance is made from."""
+        return self.n_mocks - self.n_kept_back
 
     @property
     def mock_folder(self) -> Path:
@@ -119,13 +80,35 @@ class MockSettings(Supplement):
         return self.folder or self.output.with_name(f"{self.output.stem}_mocks")
 
     @model_validator(mode="after")
-    def _consistent(self) -> Self:
+    def _enough_mocks(self) -> Self:
         require(
-            self.n_mocks >= self.n_kept_back + 2,
+            self.n_used >= 2,
             f"{self.n_mocks} mocks leave too few once {self.n_kept_back} are kept back; raise "
             "`n_mocks` or lower `n_kept_back`",
         )
+        return self
+
+
+class MockSettings(MockRun, Supplement):
+    """The configuration of ``lensplit-covariance mocks``."""
+
+    data: RelativePath | None = None
+    measurement: RelativePath | None = None
+    mask: Annotated[ApertureMask, BareFile] | None = None
+    shape_noise: ShapeNoise | None = None
+    survey: Annotated[SplitSurvey, BeforeValidator(_named_survey)] | None = None
+    figures: bool = True
+
+    @property
+    def names_a_survey(self) -> bool:
+        """Whether the survey is one of ``SPLIT_SURVEYS``."""
+        return self.survey in SPLIT_SURVEYS.values()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
         if self.survey:
+            drawn = sorted({*self.survey.nuisances} & {*MockParameters.model_fields})
+            require(not drawn, f"move {', '.join(drawn)} from `nuisances` to `params`")
             require(
                 not (self.data or self.measurement or self.mask or self.shape_noise),
                 "`survey` replaces `data`, `measurement`, `mask` and `shape_noise`; remove them",

@@ -6,14 +6,14 @@ import healpy as hp
 import numpy as np
 
 from covariance.split.fields import matrix_root
-from covariance.split.settings import Parameters
+from covariance.split.settings import MockParameters
 from covariance.split.small_scales import annulus_areas, small_scales
 from covariance.split.survey import MockSurvey
 from covariance.split.universe import Universe, stream
 from lensplit.arrays import Array
 from lensplit.errors import InputError
 from lensplit.vector.cuts import split_settings
-from measurement.map_estimator import MapEstimator, Quantiles
+from measurement.map_estimator import MapEstimator, QuantileMaps
 from measurement.samples import Points
 from measurement.splitting import LinesOfSight
 
@@ -22,7 +22,7 @@ class Simulator:
     """Makes and measures mocks. ``nside_lines`` spaces their lines of sight unlike the data's."""
 
     def __init__(
-        self, survey: MockSurvey, params: Parameters, seed: int, nside_lines: int | None = None
+        self, survey: MockSurvey, params: MockParameters, seed: int, nside_lines: int | None = None
     ) -> None:
         self.survey, self.seed = survey, seed
         self.universe = Universe(survey, params, survey.lmax)
@@ -65,11 +65,11 @@ class Simulator:
             parts[1, :n_shear] = noise.ravel()
         return parts[:, self._rows]
 
-    def split(self, tracers: Points) -> Quantiles:
+    def split(self, tracers: Points) -> QuantileMaps:
         """Split the sky by the counts of tracers."""
         return self.estimator.quantiles(self.estimator.lines.count(tracers.ra, tracers.dec))
 
-    def shape_noise(self, quantiles: Quantiles, rng: np.random.Generator) -> Array:
+    def shape_noise(self, quantiles: QuantileMaps, rng: np.random.Generator) -> Array:
         """Return the shear of randomly turned sources, shape (n_src, n_quantiles, n_bin).
 
         One Gaussian draw for each pixel has the covariance of turning each galaxy in it.

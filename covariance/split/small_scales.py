@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covariance.split.settings import Parameters
+from covariance.split.settings import MockParameters
 from covariance.split.survey import MockSurvey
 from covariance.split.universe import Universe, stream
 from lensplit.arrays import Array
@@ -67,7 +67,7 @@ def grid_noise(weights: Array, edges_arcmin: Array, nside: int, lmax: int) -> Ar
 
 
 def small_scales(
-    survey: MockSurvey, params: Parameters, lines: LinesOfSight, seed: int
+    survey: MockSurvey, params: MockParameters, lines: LinesOfSight, seed: int
 ) -> SmallScales:
     """Measure the multipoles from the survey's ``lmax`` to its ``fine_lmax`` around ``lines``."""
     top, edges = survey.fine_lmax, survey.edges_arcmin
@@ -84,7 +84,7 @@ def small_scales(
         powers.append(cross_power(alm, alm, top))
         del sky, alm
     power = np.mean(powers, axis=0)
-    spectra = universe.recipe.total[:, 1:, 1:]
+    spectra = universe.spectra.total[:, 1:, 1:]
     cosmic = np.einsum("lst,qpl,al,bl->sqatpb", spectra, power, filters, filters, optimize=True)
     resolved = filters * (np.arange(top + 1) <= _RESOLVED * lines.nside)
     noise = np.einsum("qpl,al,bl->qapb", power, resolved, resolved, optimize=True)

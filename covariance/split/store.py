@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from covariance.split.settings import MockSettings, Parameters
+from covariance.split.settings import MockParameters, MockRun
 from covariance.split.survey import MockSurvey
 from lensplit.arrays import Array
 from lensplit.errors import InputError
@@ -18,7 +18,7 @@ from lensplit.vector.cuts import split_settings
 
 _METHOD = 1  # raise this with any change to what a seed gives
 # What a folder means if it is older than a setting. A new key of ``describe`` needs an entry.
-_ASSUMED: dict[str, Any] = Parameters().model_dump()
+_ASSUMED: dict[str, Any] = MockParameters().model_dump()
 
 
 def _digest(arrays: Iterable[Any]) -> str:
@@ -29,7 +29,7 @@ def _digest(arrays: Iterable[Any]) -> str:
     return digest.hexdigest()[:16]
 
 
-def describe(settings: MockSettings, survey: MockSurvey) -> dict[str, Any]:
+def describe(settings: MockRun, survey: MockSurvey) -> dict[str, Any]:
     """Return all that a mock depends on, beside its number. Arrays are given by a digest."""
     vector, mask = survey.vector, survey.coverage
     aperture, mean_count, n_quantiles = split_settings(vector)

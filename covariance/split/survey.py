@@ -7,11 +7,14 @@ from typing import NamedTuple
 import healpy as hp
 import numpy as np
 
+from covariance.attach import simulated
 from covariance.coverage import require_contained, require_filled
-from covariance.split.settings import MAX_LMAX, MAX_SOURCE_BINS, MockSettings, ShapeNoise
+from covariance.split.settings import MAX_LMAX, MockRun, MockSettings, ShapeNoise
+from covariance.split.spectra import mock_model
 from lensplit.arrays import Array, Indices
 from lensplit.errors import InputError
 from lensplit.formats.sky_map import SkyMap
+from lensplit.surveys import MAX_SOURCE_BINS
 from lensplit.units import ARCMIN
 from lensplit.vector.cuts import split_settings
 from lensplit.vector.data import DataVector, refuse_oversized
@@ -89,7 +92,7 @@ def field_nside(lmax: int) -> int:
 
 def bin_edges(vector: DataVector) -> Array:
     """Return the edges [arcmin] of the shear's bins, which may meet but not overlap."""
-    bins = sorted({(row.theta_min, row.theta_max) for row in vector.rows if row.theta})
+    bins = sorted({(row.theta_min, row.theta_max) for row in vector.rows if row.kind.transform})
     edges = np.unique(bins or [(20.0, 40.0)])  # any bin will do for counts alone
     if edges[0] == 0 or any(np.diff(edges.searchsorted(pair)) != 1 for pair in bins):
         raise InputError(
@@ -141,46 +144,49 @@ def uniform_maps(fractions: SkyMap, noise: ShapeNoise, n_bins: int, nside: int) 
     ]
 
 
+def round_survey(
+    vector: DataVector, area_deg2: float, noise: ShapeNoise, settings: MockRun
+) -> MockSurvey:
+    """Put an imagined survey on a round footprint, which its sources fill."""
+    vector = replace(vector, metadata=vector.metadata | {"area_deg2": area_deg2})
+    survey = _without_sources(vector, polar_cap(area_deg2), settings)
+    sources = uniform_maps(survey.coverage, noise, len(vector.sources), survey.nside)
+    return survey._replace(sources=sources)
+
+
 def load_survey(settings: MockSettings, team: Team = SERIAL) -> MockSurvey:
     """Read and check everything that the configuration names."""
+    if given := settings.survey:
+        description = f"the model with no noise. Covariance: {settings.n_used} log-normal mocks."
+        truth = dict(settings.params) | given.nuisances
+        vector = simulated(mock_model(given.layout()), truth, description)
+        vector.metadata["max_masked_fraction"] = given.max_masked_fraction
+        even = ShapeNoise(sources_per_arcmin2=given.sources_per_arcmin2, sigma_e=[given.sigma_e])
+        return round_survey(vector, given.area_deg2, even, settings)
     measured = DensitySplitSettings.read(settings.measurement) if settings.measurement else None
-    vector = _rows_to_simulate(_template(settings, measured), settings.theta_min)
-    aperture = split_settings(vector)[0]
-    smallest = min(aperture, settings.theta_min or aperture)
-    lmax = settings.lmax or min(round(_LMAX_TIMES_ARCMIN / smallest), MAX_LMAX)
-    nside, n_bins = field_nside(lmax), len(vector.sources)
-    noise = settings.shape_noise
-    described = {"max_masked_fraction": 0.2, "nside": 1024}
-    if stand_in := settings.survey:
-        coverage = fractions = polar_cap(stand_in.area_deg2)
-        described["max_masked_fraction"] = stand_in.max_masked_fraction
-        noise = ShapeNoise(
-            sources_per_arcmin2=list(stand_in.sources_per_arcmin2), sigma_e=[stand_in.sigma_e]
+    vector, mask = _template(settings, measured), measured.mask if measured else settings.mask
+    assert mask is not None
+    footprint = read_footprint(mask)
+    described = {"max_masked_fraction": mask.max_masked_fraction}
+    described |= {"nside": measured.nside} if measured else {}
+    survey = _without_sources(vector, footprint.coverage, settings, **described)
+    area = vector.metadata.get("area_deg2", footprint.area_deg2)
+    if not 1 / _AREA_TOLERANCE < area / footprint.area_deg2 < _AREA_TOLERANCE:
+        raise InputError(
+            f"{vector.origin} was measured on an area of {area:.0f} deg2, but the mask "
+            f"{mask.file} has {footprint.area_deg2:.0f}; use the mask that made the file."
         )
-    else:
-        mask = measured.mask if measured else settings.mask
-        assert mask is not None
-        footprint = read_footprint(mask)
-        area = vector.metadata.get("area_deg2", footprint.area_deg2)
-        if not 1 / _AREA_TOLERANCE < area / footprint.area_deg2 < _AREA_TOLERANCE:
-            raise InputError(
-                f"{vector.origin} was measured on an area of {area:.0f} deg2, but the mask "
-                f"{mask.file} has {footprint.area_deg2:.0f}; use the mask that made the file."
-            )
-        coverage = footprint.coverage
-        fractions = read_fractions(mask) if mask.weights else coverage
-        described["max_masked_fraction"] = mask.max_masked_fraction
-        described["nside"] = measured.nside if measured else 1024
-    stated = described if measured else settings.mask.model_fields_set if settings.mask else ()
     for key, value in described.items():
-        if (found := vector.metadata.get(key, value)) != value and key in stated:
+        if (found := vector.metadata.get(key, value)) != value and (
+            measured or key in mask.model_fields_set
+        ):
             raise InputError(
                 f"{vector.origin} was measured with {key} = {found}, but the configuration has "
                 f"{value}; use the settings that made the file."
             )
-        described[key] = found
-
-    if noise:
+    n_bins, nside = len(vector.sources), survey.nside
+    if noise := settings.shape_noise:
+        fractions = read_fractions(mask) if mask.weights else survey.coverage
         sources = uniform_maps(fractions, noise, n_bins, nside)
         _check_noise(noise, vector)
     elif measured:
@@ -193,8 +199,19 @@ def load_survey(settings: MockSettings, team: Team = SERIAL) -> MockSurvey:
             f"{vector.origin} has {n_bins} source bins, and the configuration describes "
             f"{len(sources)}; give `shape_noise`, or the `measurement` that made the file."
         )
+    return survey._replace(sources=sources)
+
+
+def _without_sources(
+    vector: DataVector, coverage: SkyMap, settings: MockRun, **described: float
+) -> MockSurvey:
+    """Cut the rows, and choose the resolution. The file's metadata overrides what is described."""
+    vector = _rows_to_simulate(vector, settings.theta_min)
+    smallest = min(split_settings(vector)[0], settings.theta_min or np.inf)
+    lmax = settings.lmax or min(round(_LMAX_TIMES_ARCMIN / smallest), MAX_LMAX)
+    found = {"nside": 1024} | described | vector.metadata
     survey = MockSurvey(
-        vector, coverage, sources, described["max_masked_fraction"], int(described["nside"]), lmax
+        vector, coverage, [], found["max_masked_fraction"], int(found["nside"]), lmax
     )
     n_tracers = survey.tracers_per_deg2 * len(coverage.pixels) * coverage.pixel_area_deg2
     if n_tracers > MAX_TRACERS:
@@ -241,8 +258,6 @@ def _check_sizes(vector: DataVector) -> None:
 
 
 def _template(settings: MockSettings, measured: DensitySplitSettings | None) -> DataVector:
-    if settings.survey:
-        return replace(settings.survey.survey.layout(), origin="`survey`")
     paths = [settings.data] if settings.data else measured.outputs if measured else []
     if len(paths) != 1:
         raise InputError(f"{settings.measurement} makes {len(paths)} files; name one as `data`.")
@@ -264,7 +279,7 @@ def _rows_to_simulate(vector: DataVector, theta_min: float | None) -> DataVector
             f"{MAX_SOURCE_BINS}; merge some."
         )
     lowest = theta_min or split_settings(vector)[0]
-    kept = [i for i, row in enumerate(vector.rows) if not 0 < row.theta < lowest]
+    kept = [i for i, row in enumerate(vector.rows) if not row.kind.transform or row.theta >= lowest]
     cut = vector.take(kept)
     if cut.statistics != vector.statistics:
         raise InputError(f"{vector.origin} has no shear beyond {lowest:g}'; lower `theta_min`.")

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from covariance.split.fields import Fields, Sky
-from covariance.split.recipe import Fiducial
-from covariance.split.settings import Parameters
+from covariance.split.fields import LogNormalFields, Sky
+from covariance.split.settings import MockParameters
+from covariance.split.spectra import mock_spectra
 from covariance.split.survey import MockSurvey, pixels_near
 from covariance.split.tracers import draw_tracers
 from lensplit.physics.cylinders import top_hat
@@ -27,11 +27,12 @@ def stream(seed: int, index: int, use: str) -> np.random.Generator:
 class Universe:
     """Draws fields up to ``lmax``, and tracers under the survey's mask."""
 
-    def __init__(self, survey: MockSurvey, params: Parameters, lmax: int) -> None:
+    def __init__(self, survey: MockSurvey, params: MockParameters, lmax: int) -> None:
         self.survey, self.params = survey, params
-        self.recipe = Fiducial(survey.vector, params).recipe(lmax)
+        self.spectra = mock_spectra(survey.vector, params, lmax)
         nside = survey._replace(lmax=lmax).nside
-        self.fields = Fields(self.recipe, nside, pixels_near(survey.coverage, nside, _MARGIN_DEG))
+        pixels = pixels_near(survey.coverage, nside, _MARGIN_DEG)
+        self.fields = LogNormalFields(self.spectra, nside, pixels)
 
     def draw(self, rng: np.random.Generator, *, uncorrelated: bool = True) -> tuple[Sky, Points]:
         """Return fields and tracers. ``uncorrelated`` includes the Gaussian convergence."""

@@ -6,19 +6,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from lensplit.physics.two_point import filter_at_integers
 from threadpoolctl import threadpool_limits
 
 from covariance.attach import with_covariance
 from covariance.two_point import halo_model, pairs
-from covariance.two_point.fields import Fields
-from covariance.two_point.gaussian import ModeSum
+from covariance.two_point.gaussian import ModeSum, signal_spectra
 from covariance.two_point.kappa_noise import aliased_spectrum, read_spectrum
 from covariance.two_point.layout import Layout, binned_rows
 from covariance.two_point.masks import MaskedSky, disc_window
 from covariance.two_point.settings import KappaMap, Survey
 from lensplit.arrays import Array
 from lensplit.errors import InputError
+from lensplit.model.model import Model
+from lensplit.model.two_point import filter_at_integers
 from lensplit.units import ARCMIN
 from lensplit.vector.data import DataVector
 from measurement.footprint import check_frame, read_fractions
@@ -49,14 +49,10 @@ class AnalyticCovariance(NamedTuple):
         )
 
 
+# The products are many and small. On a busy machine, threads would spend their time waiting.
+@threadpool_limits.wrap(1, "blas")
 def analytic_covariance(vector: DataVector, survey: Survey) -> AnalyticCovariance:
     """Return the covariance of the rows of ``vector``, averaged over their angular bins."""
-    # The products are many and small. On a busy machine, threads would spend their time waiting.
-    with threadpool_limits(1, "blas"):
-        return _terms(vector, survey)
-
-
-def _terms(vector: DataVector, survey: Survey) -> AnalyticCovariance:
     rows = binned_rows(vector, survey.angles.edges.tolist() if survey.angles else None)
     survey = survey.completed_from(vector)
     vector = _with_filter(replace(vector, rows=rows), survey.kappa)
@@ -65,13 +61,14 @@ def _terms(vector: DataVector, survey: Survey) -> AnalyticCovariance:
         halo_model.require_pyccl()
     beam = filter_at_integers(vector) if survey.kappa else np.zeros(1)
     map_noise = _filtered_noise(survey.kappa, beam) if survey.kappa else np.zeros(1)
-    fields = Fields(vector, survey.params)
+    model = Model(vector)
+    survey = survey.model_copy(update={"params": survey.fiducial_point(model)})
     sky = _masked_sky(survey)
     area_sr = sky.area_sr if sky else (survey.area_deg2 or 0) * (60 * ARCMIN) ** 2
 
     modes = ModeSum(layout, area_sr)
     integers = np.arange(1, len(beam) + 1)
-    signal = fields.spectra(modes.ell)
+    signal = signal_spectra(model, survey.params, modes.ell)
     kappa_signal = np.interp(integers, modes.ell, signal[-1, -1]) * beam**2
     signal[-1] *= (on_grid := np.interp(modes.ell, integers, beam, right=0))
     signal[:, -1] *= on_grid
@@ -100,11 +97,10 @@ def _terms(vector: DataVector, survey: Survey) -> AnalyticCovariance:
             )
 
     if survey.halo_model:
-        terms = halo_model.HaloTerms(vector, layout, fields)
+        terms = halo_model.HaloTerms(model, survey.params, layout)
         parts["super-sample"] = terms.super_sample(sky.window if sky else disc_window(area_sr))
         parts["connected"] = terms.connected(area_sr)
-    used = {name: value for name, value in fields.params.items() if name != "As"}
-    return AnalyticCovariance(parts, survey.model_copy(update={"params": used}))
+    return AnalyticCovariance(parts, survey)
 
 
 def _with_filter(vector: DataVector, kappa: KappaMap | None) -> DataVector:

@@ -1,17 +1,13 @@
 """DES Y1: its survey figures, its real 5x2pt vector with Planck, and a simulated one."""
 
-import json
-from collections.abc import Iterable
 from dataclasses import replace
-from itertools import combinations_with_replacement, pairwise, product
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-from lensplit.physics.two_point import TwoPointModel
 
-from covariance.attach import with_covariance
+from covariance.attach import simulated, with_covariance
 from covariance.two_point.analytic import AnalyticCovariance, analytic_covariance
-from covariance.two_point.fields import Fields
 from covariance.two_point.joint import splice
 from covariance.two_point.kappa_noise import read_spectrum
 from covariance.two_point.settings import KappaMap, Survey
@@ -21,27 +17,22 @@ from lensplit.errors import InputError
 from lensplit.formats.kappa_filter import BeamFilter
 from lensplit.formats.text_table import read_numbers
 from lensplit.inference.gaussian import Gaussian, resamplings
+from lensplit.model.model import Model
+from lensplit.vector.blank import blank_vector
 from lensplit.vector.cuts import select_two_point
 from lensplit.vector.data import DataVector, KappaFilter
-from lensplit.vector.rows import Row
+from lensplit.vector.rows import STATISTICS, Row
 from measurement.results import angular_rows
 from measurement.settings import Angles
 
-_LENSES, _SOURCES = range(1, 6), range(1, 5)
-_PAIRS: dict[str, list[tuple[int, ...]]] = {
-    "xip": list(combinations_with_replacement(_SOURCES, 2)),
-    "xim": list(combinations_with_replacement(_SOURCES, 2)),
-    "gammat": list(product(_LENSES, _SOURCES)),
-    "wtheta": [(i, i) for i in _LENSES],
-    "galaxy_cmbkappa": [(i, 1) for i in _LENSES],
-    "shear_cmbkappa": [(j, 1) for j in _SOURCES],
-}
+_LENS_EDGES = (0.15, 0.3, 0.45, 0.6, 0.75, 0.9)
+_SOURCE_MOMENTS = ((0.390, 0.250), (0.526, 0.277), (0.744, 0.250), (0.967, 0.348))
 _ANGLES = Angles(min_arcmin=2.5, max_arcmin=250, n_bins=20)
 _PLANCK_BEAM = BeamFilter(fwhm_arcmin=7, ell_min=8, ell_max=2048)
 
 
-def _numbered(stem: str, *values: float) -> dict[str, float]:
-    return {f"{stem}{number}": value for number, value in enumerate(values, 1)}
+def _numbered(name: str, *values: float) -> dict[str, float]:
+    return {f"{name}{number}": value for number, value in enumerate(values, 1)}
 
 
 # The centres of the priors of DES & SPT (2019), Table 1.
@@ -61,21 +52,24 @@ DES_Y1 = Survey(
 )
 
 
-def _rows(statistics: Iterable[str]) -> list[Row]:
-    return [
-        row
-        for name in statistics
-        for bins in _PAIRS[name]
-        for row in angular_rows(name, bins, _ANGLES.edges)
-    ]
+def _blank_5x2pt() -> DataVector:
+    """Return every row, at the angles of a measurement, with stand-ins for the n(z) and filter."""
+    curves = blank_vector(
+        theta_edges=[_ANGLES.min_arcmin, _ANGLES.max_arcmin],
+        lenses=[surveys.red_galaxies(*edges) for edges in pairwise(_LENS_EDGES)],
+        sources=[surveys.sources(*moments) for moments in _SOURCE_MOMENTS],
+        kappa_filter=BeamFilter(fwhm_arcmin=5.4, ell_min=30, ell_max=3000).tabulate(),
+    )
+    rows = [row for c in curves.rows for row in angular_rows(c.statistic, c.bins, _ANGLES.edges)]
+    return replace(curves, rows=tuple(rows), values=np.zeros(len(rows)))
 
 
 def read_cross_correlations(path: Path) -> tuple[list[Row], Array]:
     """Read the 180 rows with CMB lensing from CosmoLike's DES Y1 x Planck 6x2pt vector.
 
-    Its lines hold an index and a value: 20 angles for each pair of ``_PAIRS``, then band powers.
+    Its lines hold an index and a value: the rows in our standard order, then band powers.
     """
-    table, rows = read_numbers(path), _rows(_PAIRS)
+    table, rows = read_numbers(path), _blank_5x2pt().rows
     if table.shape[1] != 2 or not len(rows) <= len(table) <= len(rows) + 20:
         raise InputError(
             f"{path} has {len(table)} rows of {table.shape[1]} columns; the DES Y1 x Planck "
@@ -84,7 +78,7 @@ def read_cross_correlations(path: Path) -> tuple[list[Row], Array]:
     index, values = table[np.argsort(table[:, 0])].T
     if not np.array_equal(index, np.arange(len(table))):
         raise InputError(f"{path}: the first column must count the rows from 0, each once.")
-    kept = [i for i, row in enumerate(rows) if row.statistic.endswith("cmbkappa")]
+    kept = [i for i, row in enumerate(rows) if "cmbkappa" in row.kind.roles]
     if bad := [i for i in kept if not 0 < abs(values[i]) < 0.1]:
         raise InputError(
             f"{path} has {values[bad[0]]:g} at index {bad[0]}, for {rows[bad[0]]}; give the data "
@@ -106,7 +100,7 @@ def planck_filter(pixel_window: Path) -> KappaFilter:
 
 
 def _three_by_two(official: DataVector) -> DataVector:
-    wanted = [name for name in official.statistics if name in list(_PAIRS)[:4]]
+    wanted = [name for name in official.statistics if "cmbkappa" not in STATISTICS[name].roles]
     if not wanted or (len(official.lenses), len(official.sources)) != (5, 4):
         raise InputError(
             f"{official.origin} holds {official.statistics} for {len(official.lenses)} lens and "
@@ -170,30 +164,16 @@ SIMULATED_TRUTH = (
     | {"A_IA": 0.45, "eta_IA": 0.0}
 )
 SIMULATED_KAPPA = KappaMap(nside=2048, noise=2e-7)
-_LENS_EDGES = (0.15, 0.3, 0.45, 0.6, 0.75, 0.9)
-_SOURCE_MOMENTS = ((0.390, 0.250), (0.526, 0.277), (0.744, 0.250), (0.967, 0.348))
 
 
 def simulated_5x2pt(*, halo_model: bool = True) -> tuple[DataVector, AnalyticCovariance]:
     """Return a noiseless vector like that of DES & SPT (2019), and its covariance."""
-    rows = tuple(_rows(_PAIRS))
-    vector = DataVector(
-        rows=rows,
-        values=np.zeros(len(rows)),
-        lenses=tuple(surveys.red_galaxies(*edges) for edges in pairwise(_LENS_EDGES)),
-        sources=tuple(surveys.sources(*moments) for moments in _SOURCE_MOMENTS),
-        kappa_filter=BeamFilter(fwhm_arcmin=5.4, ell_min=30, ell_max=3000).tabulate(),
+    description = (
+        "the model with no noise, for a survey like DES Y1 and a kappa map with white noise of "
+        f"{SIMULATED_KAPPA.noise:g} sr. Covariance: analytic"
+        + ("." if halo_model else ", with Gaussian terms only.")
     )
-    fields = Fields(vector, SIMULATED_TRUTH)
-    s8 = fields.params["sigma8"] * (fields.params["omegam"] / 0.3) ** 0.5
-    metadata = {
-        "simulated": True,
-        "truth": json.dumps(fields.params | {"S8": s8}),
-        "description": "Simulated: the model with no noise, for a survey like DES Y1 and a kappa "
-        f"map with white noise of {SIMULATED_KAPPA.noise:g} sr. Covariance: analytic"
-        + ("." if halo_model else ", with Gaussian terms only."),
-    }
-    vector = replace(vector, values=fields.predict(TwoPointModel(vector)), metadata=metadata)
+    vector = simulated(Model(_blank_5x2pt()), SIMULATED_TRUTH, description)
     changes = {"params": SIMULATED_TRUTH, "kappa": SIMULATED_KAPPA, "halo_model": halo_model}
     covariance = analytic_covariance(vector, DES_Y1.model_copy(update=changes))
     # Single precision halves the file, and changes no chi-squared by more than 1e-5 of itself.

@@ -11,16 +11,24 @@ matrix with no negative eigenvalue.
 from functools import cache
 
 import numpy as np
-from lensplit.physics.two_point import TRANSFORMS
 
 from covariance.two_point.layout import Block, Layout
 from lensplit.arrays import Array
+from lensplit.model.batches import Point
+from lensplit.model.model import Model
 from lensplit.physics.transforms import Transform, weights_at_integers
-from lensplit.units import ARCMIN
+from lensplit.vector.data import MAX_MULTIPOLE
 
 _LAST_INTEGER = 3200  # resolves the sharp end of a CMB filter
 _STEP = 1 / 400  # in ln l beyond it
 _REACH = 150  # l theta at the end of the grid, for the smallest bin
+
+
+def signal_spectra(model: Model, params: Point, ell: Array) -> Array:
+    """Return the unfiltered C_l of the fields of ``Layout``, shape (n_field, n_field, len(ell))."""
+    last = 10 * MAX_MULTIPOLE  # of the model; only noise counts beyond it
+    spectra = np.array([*model.angular_spectra(params, ell.clip(max=last)).values()])
+    return (spectra * (ell <= last)).reshape(round(len(spectra) ** 0.5), -1, len(ell))
 
 
 class ModeSum:
@@ -28,7 +36,7 @@ class ModeSum:
 
     def __init__(self, layout: Layout, area_sr: float, *, refinement: int = 1) -> None:
         self._layout = layout
-        smallest = min(row.theta_max for row in layout.annuli) * ARCMIN
+        smallest = min(row.annulus[1] for row in layout.annuli)
         last = refinement * max(_REACH / smallest, 2 * _LAST_INTEGER)
         far = np.exp(np.arange(np.log(_LAST_INTEGER + 1), np.log(last), _STEP / refinement))
         index = np.append(np.arange(_LAST_INTEGER), far.round().astype(int) - 1)
@@ -37,11 +45,11 @@ class ModeSum:
 
         @cache
         def scaled(transform: Transform, low: float, high: float) -> Array:
-            weights = weights_at_integers(transform, index[-1] + 1, low * ARCMIN, high * ARCMIN)
+            weights = weights_at_integers(transform, index[-1] + 1, low, high)
             return weights[index] * np.sqrt(width / (2 * self.ell + (transform == "legendre")))
 
         self._weights = np.array(
-            [scaled(TRANSFORMS[r.statistic], r.theta_min, r.theta_max) for r in layout.annuli]
+            [scaled(row.kind.transform, *row.annulus) for row in layout.annuli]
         )
 
     def between(self, first: Block, second: Block, products: Array) -> Array:

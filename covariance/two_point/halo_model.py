@@ -8,17 +8,18 @@ from dataclasses import replace
 from importlib.util import find_spec
 
 import numpy as np
-from lensplit.physics.two_point import fold_transforms
 from scipy.interpolate import make_interp_spline
 
-from covariance.two_point.fields import Fields
 from covariance.two_point.layout import Block, Layout
 from lensplit.arrays import Array
 from lensplit.errors import InputError
+from lensplit.model.batches import Point
+from lensplit.model.model import Model
+from lensplit.model.two_point import fold_transforms
 from lensplit.physics.background import LN_ONE_PLUS_Z, Z_NODES
-from lensplit.physics.limber import Slices
-from lensplit.physics.wavenumbers import LN_X, sample_table
-from lensplit.vector.data import DataVector
+from lensplit.physics.kernels import Geometry
+from lensplit.physics.limber import Projector
+from lensplit.physics.wavenumbers import X
 
 
 def require_pyccl() -> None:
@@ -34,33 +35,30 @@ def require_pyccl() -> None:
 class HaloTerms:
     """The non-Gaussian covariance of a vector. ``refinement`` multiplies the grids' densities."""
 
-    def __init__(
-        self, vector: DataVector, layout: Layout, fields: Fields, *, refinement: int = 1
-    ) -> None:
+    def __init__(self, model: Model, params: Point, layout: Layout, *, refinement: int = 1) -> None:
         import pyccl
 
-        self._layout, self._fields, self._refinement = layout, fields, refinement
-        self._slices = Slices(fields.sight.z[0], fields.sight.z[-1])
-        annuli = replace(
-            vector, rows=layout.annuli, values=np.zeros(len(layout.annuli)), covariance=None
+        params, (probe,) = model.complete(params), model.probes
+        fields, self._layout, self._refinement = probe.physics.fields, layout, refinement
+        self._matter = matter = model.cosmology.matter(params, len(Z_NODES))
+        geometry = fields.sight.geometry(matter)
+        self._kernels = fields.totals(geometry, probe.values(params))
+        self._geometry = Geometry(*map(np.ravel, geometry))
+        zeros = np.zeros(len(layout.annuli))
+        multipoles, self._weights = fold_transforms(
+            replace(model.data, rows=layout.annuli, values=zeros, covariance=None)
         )
-        self._multipoles, self._weights = fold_transforms(annuli)
-        self._k = np.exp(LN_X) / fields.matter.length
-        n_z = self._slices.n_table_rows
-        self._a = 1 / (1 + Z_NODES[:n_z][::-1])
-        linear = np.exp(fields.matter.ln_linear[:n_z][::-1], dtype=float) * 2 * np.pi**2
-        params = fields.params
+        self._projector = Projector(geometry.z, multipoles)
+        z = Z_NODES[: self._projector.n_table_rows][::-1]
+        self._k, self._a = X / matter.length, 1 / (1 + z)
+        linear = matter.power(self._k, z, nonlinear=False)
         self._cosmology = pyccl.CosmologyCalculator(
             Omega_c=params["omegam"] - params["omegab"],
             Omega_b=params["omegab"],
             h=params["H0"] / 100,
             n_s=params["ns"],
-            sigma8=params["sigma8"],
-            pk_linear={
-                "a": self._a,
-                "k": self._k,
-                "delta_matter:delta_matter": linear / self._k**3,
-            },
+            sigma8=matter.sigma8,
+            pk_linear={"a": self._a, "k": self._k, "delta_matter:delta_matter": linear},
         )
         self._halos = pyccl.halos
         self._calculator = pyccl.halos.HMCalculator(
@@ -69,12 +67,12 @@ class HaloTerms:
         self._profile = pyccl.halos.HaloProfileNFW(mass_def="200m", concentration="Duffy08")
 
     def _kernel_product(self, block: Block) -> Array:
-        return self._fields.kernels[list(block.fields)].prod(axis=0)
+        return self._kernels[list(block.fields)].prod(axis=0)
 
     def _per_depth(self, ln_delta2: Array) -> Array:
         """Return each annulus's signal per unit depth and kernel product, (n_annulus, n_z)."""
-        reduced = self._slices.power(self._fields.matter, ln_delta2, self._multipoles)
-        return self._weights @ reduced.T @ self._slices.spread(self._fields.sight.z).T
+        reduced = self._projector.power(self._matter, ln_delta2)
+        return self._weights @ (self._projector.spread @ reduced).T
 
     def super_sample(self, window: Array) -> Array:
         """Return the covariance from the mean density of the survey at each distance.
@@ -83,7 +81,7 @@ class HaloTerms:
         density. Galaxy contrasts are measured against the survey's own mean, which lowers r by
         the signal times the lens kernel. ``window`` is (2 l + 1) W_l/(4 pi), from l = 0.
         """
-        fields, layout = self._fields, self._layout
+        geometry, layout = self._geometry, self._layout
         table = self._halos.halomod_Tk3D_SSC_linear_bias(
             self._cosmology,
             self._calculator,
@@ -93,24 +91,22 @@ class HaloTerms:
         )
         response = table.get_spline_arrays()[-1][0][::-1] * self._k**3 / (2 * np.pi**2)
         change = self._per_depth(np.log(response))
-        signal = self._per_depth(fields.matter.ln_nonlinear) * fields.geometry.dchi
-        responses = np.empty((layout.size, len(fields.sight.z)))
+        signal = self._per_depth(self._matter.ln_nonlinear) * geometry.dchi
+        responses = np.empty((layout.size, len(geometry.z)))
         for block in layout.blocks:
             product = self._kernel_product(block)
-            lenses = fields.kernels[[f for f in block.fields if f < layout.n_lens]].sum(axis=0)
+            lenses = self._kernels[[f for f in block.fields if f < layout.n_lens]].sum(axis=0)
             responses[block.rows] = change[block.annuli] * product
             responses[block.rows] -= np.outer(signal[block.annuli] @ product, lenses)
-        responses *= np.sqrt(self._background_variance(window) * fields.geometry.dchi)
+        responses *= np.sqrt(self._background_variance(window) * geometry.dchi)
         return responses @ responses.T
 
     def _background_variance(self, window: Array) -> Array:
         """Return sigma_b^2 [Mpc] on the redshift grid: the sum over l of window P_lin/chi^2."""
-        matter, z = self._fields.matter, self._slices.z
-        chi = make_interp_spline(LN_ONE_PLUS_Z, matter.chi, 5)(np.log1p(z))[:, None]
-        k = (np.arange(len(window)) + 0.5) / chi
-        table = make_interp_spline(LN_ONE_PLUS_Z, matter.ln_linear)(np.log1p(z))
-        power = np.exp(sample_table(table, np.log(k * matter.length))) * 2 * np.pi**2 / k**3
-        return np.exp(self._slices.spread(self._fields.sight.z) @ np.log(power / chi**2 @ window))
+        z = self._projector.slices
+        chi = make_interp_spline(LN_ONE_PLUS_Z, self._matter.chi, 5)(np.log1p(z))[:, None]
+        power = self._matter.power((np.arange(len(window)) + 0.5) / chi, z, nonlinear=False)
+        return np.exp(self._projector.spread @ np.log(power / chi**2 @ window))
 
     def connected(self, area_sr: float) -> Array:
         """Return the covariance from the one-halo trispectrum.
@@ -119,13 +115,13 @@ class HaloTerms:
         kernels are summed on their fine grid, within shells across which the rest hardly changes.
         The terms with more haloes are left out: they have negative eigenvalues, and this has none.
         """
-        geometry, layout = self._fields.geometry, self._layout
+        geometry, layout = self._geometry, self._layout
         shell_of = (np.log(geometry.z + 0.05) * 24 * self._refinement).round()
         shells = [np.flatnonzero(shell_of == shell) for shell in np.unique(shell_of)]
         products = np.array([self._kernel_product(block) for block in layout.blocks])
         products *= np.sqrt(geometry.dchi / area_sr) / geometry.chi
         overlaps = np.stack([products[:, s] @ products[:, s].T for s in shells], axis=-1)
-        nu = np.exp(self._multipoles.ln_nu)
+        nu = np.exp(self._projector.multipoles.ln_nu)
         weights = self._weights * nu**3 / (2 * np.pi**2)
         moments = np.empty((len(weights), len(weights), len(shells)))
         for index, shell in enumerate(shells):

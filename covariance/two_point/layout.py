@@ -10,7 +10,7 @@ import numpy as np
 from lensplit.arrays import Array, Indices
 from lensplit.errors import InputError
 from lensplit.vector.data import DataVector
-from lensplit.vector.rows import TWO_POINT, Row
+from lensplit.vector.rows import Row
 
 MAX_ROWS = 10_000  # each of the five terms then takes 0.8 GB
 MAX_ANNULI = 1200  # 200 angular bins for each of the six statistics
@@ -71,7 +71,7 @@ def binned_rows(vector: DataVector, edges_arcmin: Sequence[float] | None) -> tup
     """Return the rows with edges: their own, or else those of the bin that holds their angle."""
     rows = []
     for row in vector.rows:
-        if row.statistic not in TWO_POINT:
+        if row.kind.probe != "two_point":
             raise InputError(
                 f"{vector.origin} holds {row.statistic}, which has no analytic covariance; use "
                 "mocks for density split statistics."

@@ -94,7 +94,7 @@ class MaskedSky:
             )
         nside = max(2 ** math.ceil(math.log2(lmax / 2)), 32)
         galaxies, kappa = (_Pixels(m, nside, lmax) for m in (self._mask, self._kappa_mask))
-        of_shear = np.array([row.statistic == "shear_cmbkappa" for row in layout.annuli])
+        of_shear = np.array(["src" in row.kind.roles for row in layout.annuli])
         scalar, tensor = _filters(layout, lmax)
         pairs = scalar @ cross_power(galaxies.alm, kappa.alm, lmax)[0, 0]
         filters = np.where(of_shear[:, None], tensor, scalar) / pairs[:, None]

@@ -1,7 +1,6 @@
 """The pure-noise term, which depends on how many pairs each angular bin holds."""
 
 import numpy as np
-from lensplit.physics.two_point import edges_in_radians
 
 from covariance.two_point.gaussian import ModeSum
 from covariance.two_point.layout import Block, Layout
@@ -12,7 +11,7 @@ from lensplit.vector.data import DataVector
 
 def annulus_areas(layout: Layout) -> Array:
     """Return the area [sr] of each of the layout's annuli."""
-    low, high = np.transpose([edges_in_radians(row) for row in layout.annuli])
+    low, high = np.transpose([row.annulus for row in layout.annuli])
     return 4 * np.pi * (np.sin(high / 2) ** 2 - np.sin(low / 2) ** 2)
 
 
@@ -37,7 +36,7 @@ def noise_without_edges(layout: Layout, modes: ModeSum, noise: Array, area_sr: f
         if b == layout.cmb:
             part = modes.between(block, block, noise[a] * noise[b])
         else:
-            components = 2 if block.statistic in ("xip", "xim") else 1
+            components = 2 if a >= layout.n_lens else 1  # both are shears
             part = np.diag(components * noise[a, 0] * noise[b, 0] / pairs[block.rows])
         matrix[block.rows[:, None], block.rows] = (part + part.T) / 2
     return matrix

@@ -8,13 +8,15 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, model_validator
 
 from covariance.coverage import require_contained, require_filled
 from lensplit.errors import InputError
-from lensplit.formats.configuration import OneOrMore, Options, RelativePath
+from lensplit.formats.configuration import OneOrMore, Options, RelativePath, require
 from lensplit.formats.kappa_filter import BeamFilter
 from lensplit.formats.reader import Supplement
+from lensplit.model.model import Model
 from lensplit.vector.data import DataVector
 from measurement.settings import Angles, Map
 
 FULL_SKY_DEG2 = 41253
+_COSMOLOGY = {"omegam": 0.3, "omegab": 0.048, "H0": 69.0, "omnuh2": 6.4e-4, "ns": 0.97}
 _PER_BIN = {
     "lens_density_arcmin2": "lenses",
     "source_density_arcmin2": "sources",
@@ -58,15 +60,28 @@ class Survey(Options):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.mask and self.area_deg2:
-            raise ValueError("give `area_deg2` or `mask`, not both")
-        if self.kappa and (self.kappa.realisations or self.kappa.mask) and not self.mask:
-            raise ValueError("`kappa.realisations` and `kappa.mask` need the survey's `mask`")
+        require(not (self.mask and self.area_deg2), "give `area_deg2` or `mask`, not both")
+        masked = self.kappa and (self.kappa.realisations or self.kappa.mask)
+        require(
+            self.mask or not masked,
+            "`kappa.realisations` and `kappa.mask` need the survey's `mask`",
+        )
         return self
+
+    def fiducial_point(self, model: Model) -> dict[str, float]:
+        """Return every parameter of the model. Only the galaxies' biases have no default."""
+        biases = [name for name, parameter in model.nuisances.items() if parameter.default is None]
+        if missing := [name for name in biases if not self.params.get(name, 0) > 0]:
+            raise InputError(
+                f"{model.data.origin} has lens galaxies, whose variance depends on their bias; "
+                f"give a positive {', '.join(missing)} under `params`."
+            )
+        amplitude = {} if "As" in self.params else {"sigma8": 0.8}
+        return model.complete(_COSMOLOGY | amplitude | self.params)
 
     def completed_from(self, vector: DataVector) -> Self:
         """Take what is not given from a measured file, and give every bin its own numbers."""
-        roles = {role for row in vector.rows for role, _ in row.tracers}
+        roles = {role for role, _ in vector.tracers}
         found: dict[str, Any] = {}
         for name, kind in _PER_BIN.items():
             count = len(getattr(vector, kind))
@@ -88,9 +103,10 @@ class Survey(Options):
                 f"{vector.origin} has cross-correlations with CMB lensing; describe that map, as "
                 "in `kappa: {nside: 2048, noise: noise.txt}`."
             )
-        if self.kappa and (nside := vector.metadata.get("kappa_nside", 0)) not in (
-            0,
-            self.kappa.nside,
+        if (
+            self.kappa
+            and (nside := vector.metadata.get("kappa_nside"))
+            and nside != self.kappa.nside
         ):
             raise InputError(
                 f"{vector.origin} was measured on a map of nside {nside}, but `kappa.nside` is "
@@ -119,7 +135,7 @@ class TwoPointCovarianceSettings(Survey, Supplement):
 
     def refuse_unused(self, vector: DataVector) -> None:
         """Refuse an option that describes something which the file does not hold."""
-        roles = {role for row in vector.rows for role, _ in row.tracers}
+        roles = {role for role, _ in vector.tracers}
         for name, used, what in (
             ("lens_density_arcmin2", "lens" in roles, "lenses"),
             ("randoms_per_lens", "lens" in roles, "lenses"),

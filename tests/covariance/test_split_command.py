@@ -12,8 +12,8 @@ from click.testing import CliRunner
 from small_split import configure, data_vector, holey_mask
 
 from covariance.cli import main
-from covariance.split.recipe import Fiducial
-from covariance.split.settings import Parameters
+from covariance.split.settings import MockParameters
+from covariance.split.spectra import mock_model
 from lensplit.formats.reader import read_vector
 from measurement.locks import held
 
@@ -156,7 +156,7 @@ def test_bad_input_is_refused_before_any_mock(tmp_path, options, message):
 def test_the_bias_is_asked_for_with_the_one_that_fits(tmp_path):
     vector = data_vector()
     config = configure(
-        tmp_path, replace(vector, values=Fiducial(vector, Parameters(b=2.4)).predict())
+        tmp_path, replace(vector, values=mock_model(vector).predict(dict(MockParameters(b=2.4))))
     )
     config.write_text(config.read_text().replace("params:\n  b: 1.54\n", ""))
     assert "params: {b: 2.40}" in run(config).output

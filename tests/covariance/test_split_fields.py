@@ -1,4 +1,4 @@
-"""The recipe, fields and tracers of the mocks."""
+"""The spectra, fields and tracers of the mocks."""
 
 from dataclasses import replace
 
@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from small_split import data_vector, holey_mask
 
-from covariance.split.fields import Correlations, Fields, generator_spectra, pixel_window
-from covariance.split.recipe import Fiducial, Recipe, lognormal_shares
-from covariance.split.settings import Parameters
+from covariance.split.fields import Correlations, LogNormalFields, generator_spectra, pixel_window
+from covariance.split.settings import MockParameters
+from covariance.split.spectra import MockSpectra, lognormal_shares, mock_spectra
 from covariance.split.survey import pixels_near
 from covariance.split.tracers import draw_tracers
 from lensplit.formats.sky_map import SkyMap
@@ -18,9 +18,9 @@ from lensplit.surveys import SPLIT_SURVEYS, sources
 
 def test_shifts_are_near_the_papers():
     """Gruen et al. (2018), Appendix B. Our n(z) only resemble theirs."""
-    recipe = Fiducial(SPLIT_SURVEYS["des"].layout(), Parameters()).recipe(100)
-    np.testing.assert_allclose(recipe.shifts, [0.669, 0.0088, 0.0150, 0.0181], rtol=0.05)
-    assert np.linalg.eigvalsh((recipe.total - recipe.lognormal)[1:, 1:, 1:]).min() > 0
+    spectra = mock_spectra(SPLIT_SURVEYS["des"].layout(), MockParameters(), 100)
+    np.testing.assert_allclose(spectra.shifts, [0.669, 0.0088, 0.0150, 0.0181], rtol=0.05)
+    assert np.linalg.eigvalsh((spectra.total - spectra.lognormal)[1:, 1:, 1:]).min() > 0
 
 
 def test_the_convergence_of_one_slice_is_its_density_and_a_gaussian_rest():
@@ -34,7 +34,7 @@ def test_the_convergence_of_one_slice_is_its_density_and_a_gaussian_rest():
 
 def test_sources_in_front_of_the_tracers_are_gaussian():
     vector = replace(data_vector(1), sources=(sources(0.05, 0.004),))
-    fields = Fields(Fiducial(vector, Parameters()).recipe(32), 16, np.arange(12 * 16**2))
+    fields = LogNormalFields(mock_spectra(vector, MockParameters(), 32), 16, np.arange(12 * 16**2))
     sky = fields.realise(fields.white_noise(np.random.default_rng(0)))
     assert 0 < hp.alm2map(sky.kappa_alm[0].astype(complex), 16).std() < 1e-3
 
@@ -57,7 +57,7 @@ def test_fields_have_their_spectra_and_skewness_by_healpy():
     lognormal = 1e-2 * power * np.array([[1, 0.018], [0.018, 4e-4]])
     total = lognormal + power * np.array([[0, 0], [0, 3e-6]])
     pixels = np.arange(12 * nside**2)
-    fields = Fields(Recipe(np.array([0.6, 0.01]), total, lognormal), nside, pixels)
+    fields = LogNormalFields(MockSpectra(np.array([0.6, 0.01]), total, lognormal), nside, pixels)
     spectra, contrasts = [], []
     for _ in range(30):
         sky = fields.realise(fields.white_noise(rng))

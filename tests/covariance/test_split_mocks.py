@@ -10,9 +10,9 @@ from threadpoolctl import threadpool_limits
 
 from covariance.split.catalogue import write_mock
 from covariance.split.estimate import attach_mocks, mock_covariance, validate
-from covariance.split.recipe import Fiducial
 from covariance.split.settings import MockSettings
 from covariance.split.simulator import Simulator
+from covariance.split.spectra import mock_model
 from covariance.split.survey import catalogue_map, load_survey
 from lensplit.formats.sacc_file import write_sacc
 from lensplit.inference.gaussian import hartlap_factor
@@ -34,7 +34,7 @@ def test_the_mean_is_the_model(tmp_path, params):
     survey = load_survey(settings)
     simulator = Simulator(survey, settings.params, seed=0)
     mocks = np.array([simulator(index)[0] for index in range(30)])
-    model = Fiducial(survey.vector, settings.params).predict()
+    model = mock_model(survey.vector).predict(dict(settings.params))
     errors = mocks.std(axis=0, ddof=1) / len(mocks) ** 0.5
     assert np.abs((mocks.mean(axis=0) - model) / errors).max() < 4
     assert np.abs(model / errors)[0] > 20  # so the test can tell a wrong amplitude

@@ -2,11 +2,13 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from small_split import chi2
 
 from covariance.cli import main
 from covariance.split import store
@@ -36,10 +38,14 @@ def test_a_folder_resumes_and_a_seed_gives_what_it_gave(run, tmp_path):
     assert result.exit_code == 0, result.output
     old, new = mocks(STORED), mocks(tmp_path)
     assert np.array_equal(new[[0, 2]], old[[0, 2]])
-    # Another processor rounds single precision otherwise.
-    assert np.abs(new[1] - old[1]).max() < 1e-3 * np.abs(old[1, 1]).max()
-    covariance = read_vector(tmp_path / "data.fits").covariance
-    np.testing.assert_allclose(covariance, np.cov(new.sum(axis=1).T), rtol=1e-10)
+    # The stored covariance is that of 400 such mocks, made by the same release.
+    written = read_vector(tmp_path / "data.fits")
+    with np.load(STORED.with_name("mock_covariance.npz")) as stored:
+        fitting = replace(written, covariance=stored["covariance"].astype(float))
+        fitting.metadata["n_mocks"] = int(stored["n_mocks"])
+    assert chi2(fitting, (new[1] - old[1]).sum(axis=0)) < 0.01
+    assert chi2(fitting, (new[1] - old[0]).sum(axis=0)) > 72
+    np.testing.assert_allclose(written.covariance, np.cov(new.sum(axis=1).T), rtol=1e-10)
 
 
 def test_a_folder_that_relied_on_the_old_bias_is_told_how_to_go_on(run):

@@ -267,9 +267,9 @@ def test_a_noise_table_is_read_as_saved_and_converted_from_deflection(tmp_path):
         ({"kappa": {"nside": 512, "noise": -1e-7}}, "steradians"),
         ({"kappa": {"nside": 512, "noise": 1e-7, "realisations": 99}}, "need the survey's `mask`"),
         ({"params": {"b1": 1}}, "give a positive b2"),
-        ({"params": {"b1": 1, "b2": 1, "Omega_m": 0.3}}, "['Omega_m']"),
-        ({"params": {"b1": 1, "b2": 1, "H0": 0.7}}, "H0 in km/s/Mpc"),
-        ({"params": {"b1": 1, "b2": 1, "As": 2e-9, "sigma8": 0.8}}, "keep one"),
+        ({"params": {"b1": 1, "b2": 1, "Omega_m": 0.3}}, "no parameter Omega_m"),
+        ({"params": {"b1": 1, "b2": 1, "H0": 0.7}}, "in km/s/Mpc"),
+        ({"params": {"b1": 1, "b2": 1, "As": 2e-9, "sigma8": 0.8}}, "exactly one of"),
         ({"halo_model": True}, "pip install pyccl"),
     ],
 )

@@ -2,25 +2,26 @@
 
 from dataclasses import replace
 from itertools import pairwise
+from pathlib import Path
 
 import healpy as hp
 import numpy as np
 import pytest
 from builders import COSMOLOGY, gaussian_nz, two_point_vector
-from lensplit.physics.two_point import TRANSFORMS, edges_in_radians, filter_at_integers
 from scipy.interpolate import CubicSpline
 from scipy.linalg import eigh
 from scipy.spatial import KDTree
 
 from covariance.two_point.analytic import analytic_covariance
-from covariance.two_point.fields import Fields
-from covariance.two_point.gaussian import ModeSum
+from covariance.two_point.gaussian import ModeSum, signal_spectra
 from covariance.two_point.halo_model import HaloTerms
 from covariance.two_point.joint import splice
 from covariance.two_point.layout import Layout
 from covariance.two_point.masks import disc_window
 from covariance.two_point.settings import Survey
+from lensplit import Model
 from lensplit.formats.kappa_filter import BeamFilter
+from lensplit.model.two_point import filter_at_integers
 from lensplit.physics.background import Z_NODES
 from lensplit.physics.transforms import weights_at_integers
 from lensplit.physics.wavenumbers import LN_X
@@ -28,7 +29,14 @@ from lensplit.units import ARCMIN
 from lensplit.vector.data import DataVector
 from lensplit.vector.rows import Row
 
-PARAMS = COSMOLOGY | {"b1": 1.4, "b2": 1.9, "m1": 0.1, "dz_src2": 0.03, "A_IA": 1.0}
+PARAMS = COSMOLOGY | {
+    "omnuh2": 6.4e-4,
+    "b1": 1.4,
+    "b2": 1.9,
+    "m1": 0.1,
+    "dz_src2": 0.03,
+    "A_IA": 1.0,
+}
 SURVEY = Survey(
     area_deg2=1500,
     lens_density_arcmin2=[0.02, 0.05],
@@ -48,7 +56,7 @@ def relative_to_errors(matrix, reference):
 
 
 def row_weights(row, ell_max):
-    return weights_at_integers(TRANSFORMS[row.statistic], ell_max, *edges_in_radians(row))
+    return weights_at_integers(row.kind.transform, ell_max, *row.annulus)
 
 
 def test_gaussian_terms_match_a_trace_over_every_mode_with_b_modes():
@@ -56,7 +64,7 @@ def test_gaussian_terms_match_a_trace_over_every_mode_with_b_modes():
     ell = np.arange(1.0, 30_001)
     # The fields are two densities, two E modes, kappa, and two B modes.
     spectra = np.zeros((7, 7, len(ell)))
-    spectra[:5, :5] = Fields(vector, PARAMS).spectra(ell)
+    spectra[:5, :5] = signal_spectra(Model(vector), PARAMS, ell)
     shape_noise = [0.25**2 / 3, 0.3**2 / 1.5]
     noise = np.array([1 / 0.02, 1 / 0.05, *shape_noise, 2e-7 / ARCMIN**2, *shape_noise])
     spectra += np.diag(noise * ARCMIN**2)[..., None]
@@ -73,9 +81,7 @@ def test_gaussian_terms_match_a_trace_over_every_mode_with_b_modes():
     forms = (forms + forms.swapaxes(1, 2)) / 2
     weights = np.array([row_weights(row, len(ell)) for row in vector.rows])
     # A flat sky has 2 l modes, not 2 l + 1.
-    weights[[TRANSFORMS[row.statistic] != "legendre" for row in vector.rows]] *= (
-        1 + 0.5 / ell
-    ) ** 0.5
+    weights[[row.kind.transform != "legendre" for row in vector.rows]] *= (1 + 0.5 / ell) ** 0.5
     expected = np.zeros((len(weights),) * 2)
     for part in np.array_split(np.arange(len(ell)), 60):
         products = forms @ spectra[..., part].T[:, None]
@@ -90,6 +96,21 @@ def test_gaussian_terms_match_a_trace_over_every_mode_with_b_modes():
     assert relative_to_errors(total, expected).max() < 0.01
 
 
+def test_every_term_is_that_of_release_0_2_0():
+    biases = {"b1": 1.4, "b2": 1.9}  # with the default cosmology
+    nuisances = {"m1": 0.1, "dz_lens1": -0.01, "dz_src2": 0.03, "A_IA": 1.0, "eta_IA": -1}
+    changes = {"kappa": {"nside": 2048, "noise": 2e-7}, "params": biases | nuisances}
+    survey = Survey(**dict(SURVEY) | changes | {"halo_model": True})
+    new = analytic_covariance(two_point_vector(edges=True), survey)
+    with np.load(Path(__file__).parents[1] / "stored/0.2.0/analytic_covariance.npz") as stored:
+        old = {name: part.astype(float) for name, part in stored.items()}
+    assert new.parts.keys() == old.keys()
+    for name, part in old.items():
+        assert relative_to_errors(new.parts[name], part).max() < 1e-4
+    # The most that a chi-squared of 1 for each row can change.
+    assert len(new.total) * abs(eigh(sum(old.values()), new.total)[0] - 1).max() < 0.01
+
+
 def test_the_grid_of_multipoles_has_converged():
     edges = np.geomspace(2.5, 250, 21)[[0, 1, 2, 18, 19, 20]].tolist()
     rows = tuple(
@@ -98,11 +119,11 @@ def test_the_grid_of_multipoles_has_converged():
         for low, high in pairwise(edges)
     )
     vector = replace(two_point_vector(), rows=rows, values=np.zeros(len(rows)), covariance=None)
-    fields, layout = Fields(vector, PARAMS), Layout(vector)
+    model, layout = Model(vector), Layout(vector)
 
     def covariance(refinement):
         modes = ModeSum(layout, AREA, refinement=refinement)
-        signal, noise = fields.spectra(modes.ell), np.full((5, len(modes.ell)), 1e-8)
+        signal, noise = signal_spectra(model, PARAMS, modes.ell), np.full((5, len(modes.ell)), 1e-8)
         return modes.sample_variance(signal) + modes.mixed_term(signal, noise)
 
     assert relative_to_errors(covariance(1), covariance(3)).max() < 0.005
@@ -111,9 +132,18 @@ def test_the_grid_of_multipoles_has_converged():
 def test_cmb_convergence_matches_camb():
     import camb
 
-    params = {"omegam": 0.3, "As": 2.2e-9, "omnuh2": 0.0006, "b1": 1, "b2": 1}
+    params = {
+        "omegam": 0.3,
+        "omegab": 0.048,
+        "H0": 69,
+        "ns": 0.97,
+        "As": 2.2e-9,
+        "omnuh2": 0.0006,
+        "b1": 1,
+        "b2": 1,
+    }
     ell = np.arange(1.0, 1001)
-    ours = Fields(two_point_vector(), params).spectra(ell)[-1, -1]
+    ours = signal_spectra(Model(two_point_vector()), params, ell)[-1, -1]
     settings = camb.set_params(
         H0=69,
         ombh2=0.048 * 0.69**2,
@@ -177,15 +207,16 @@ def halo_case():
     vector = two_point_vector(edges=True)
     vector = vector.take([i for i, row in enumerate(vector.rows) if "kappa" in row.statistic][3:])
     # At a bias near 2, the two parts of the galaxies' super-sample response would cancel.
-    fields = Fields(vector, COSMOLOGY | {"omnuh2": 0.0005, "b2": BIAS})
-    terms, k = HaloTerms(vector, Layout(vector), fields), np.exp(LN_X) / fields.matter.length
+    model, params = Model(vector), COSMOLOGY | {"omnuh2": 0.0005, "b2": BIAS}
+    matter = model.cosmology.matter(params, len(Z_NODES))
+    terms, k = HaloTerms(model, params, Layout(vector)), np.exp(LN_X) / matter.length
     linear, nonlinear = (
         {
             "a": 1 / (1 + Z_NODES[22::-1]),
             "k": k,
             "delta_matter:delta_matter": np.exp(table[22::-1], dtype=float) * 2 * np.pi**2 / k**3,
         }
-        for table in (fields.matter.ln_linear, fields.matter.ln_nonlinear)
+        for table in (matter.ln_linear, matter.ln_nonlinear)
     )
     densities = {"Omega_c": 0.252, "Omega_b": 0.048, "h": 0.69, "n_s": 0.97, "sigma8": 0.8}
     cosmology = pyccl.CosmologyCalculator(**densities, pk_linear=linear, pk_nonlin=nonlinear)
@@ -278,10 +309,8 @@ def test_the_super_sample_term_matches_ccl(halo_case):
 
 def test_the_halo_grids_have_converged():
     vector = two_point_vector(1, 1, edges=True)
-    fields, layout = Fields(vector, COSMOLOGY | {"b1": 1.5}), Layout(vector)
-    coarse, fine = (
-        HaloTerms(vector, layout, fields, refinement=factor).connected(AREA) for factor in (1, 2)
-    )
+    case = Model(vector), COSMOLOGY | {"b1": 1.5}, Layout(vector)
+    coarse, fine = (HaloTerms(*case, refinement=factor).connected(AREA) for factor in (1, 2))
     assert relative_to_errors(coarse, fine).max() < 0.01
 
 
