@@ -8,6 +8,7 @@ from covariance.split.settings import MockParameters
 from lensplit.arrays import Array
 from lensplit.model.density_split import DensitySplit
 from lensplit.model.model import Model
+from lensplit.physics.background import Z_NODES
 from lensplit.physics.limber import angular_spectra
 from lensplit.vector.data import DataVector
 
@@ -35,7 +36,7 @@ def mock_spectra(vector: DataVector, params: MockParameters, lmax: int) -> MockS
     """Match the second moments at every multipole, and the third ones in the aperture."""
     model = mock_model(vector)
     point, (probe,) = model.complete(dict(params)), model.probes
-    matter, physics = model.cosmology.matter(point, model.n_table_rows), probe.physics
+    matter, physics = model.cosmology.matter(point, len(Z_NODES)), probe.physics
     assert isinstance(physics, DensitySplit)
     (slices,) = model.run(matter, point, ["cosmology"])
     (sky,) = model.run([slices], point, ["counts"])
