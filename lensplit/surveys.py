@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field
 from scipy.stats import lognorm, norm
 
+from lensplit.arrays import Array
 from lensplit.formats.configuration import OneOrMore, Options
 from lensplit.physics.background import hubble_without_radiation
 from lensplit.vector.blank import blank_vector
@@ -30,10 +31,10 @@ def red_galaxies(z_min: float, z_max: float) -> Nz:
     return Nz(_Z, np.where(nz > 1e-9 * nz.max(), nz / (0.01 * nz.sum()), 0))
 
 
-def sources(mean: float, width: float) -> Nz:
+def sources(mean: float, width: float, z: Array = _Z) -> Nz:
     """Return a log-normal n(z) of the given mean and standard deviation."""
     spread = 1 + (width / mean) ** 2
-    return Nz(_Z, lognorm.pdf(_Z, np.sqrt(np.log(spread)), scale=mean / np.sqrt(spread)))
+    return Nz(z, lognorm.pdf(z, np.sqrt(np.log(spread)), scale=mean / np.sqrt(spread)))
 
 
 class SplitSurvey(Options):

@@ -2,7 +2,8 @@
 
 import logging
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,25 +14,33 @@ from lensplit.errors import InputError
 
 if TYPE_CHECKING:
     from covariance.split.settings import MockSettings
+    from measurement.parallel import Team
 
-_processes_option = click.option(
+processes_option = click.option(
     "--processes", type=click.IntRange(1, 1024), help="Without mpirun. [default: one for each core]"
 )
 
 
-def _run(
-    read: Callable[[], MockSettings], processes: int | None, quiet: bool, overwrite: bool
-) -> None:
+@contextmanager
+def working_together(processes: int | None, quiet: bool) -> Iterator[Team]:
+    """Yield the processes or the ranks that share a command's mocks."""
     from measurement.parallel import Team
 
     team = Team.from_environment(processes, progress=not quiet)
     logging.getLogger("lensplit.covariance").setLevel("INFO" if team.progress else "WARNING")
     with team.failing_together():
+        if team.comm and (processes or 1) > 1:
+            raise InputError("Under mpirun each rank is one process; remove --processes.")
+        yield team
+
+
+def _run(
+    read: Callable[[], MockSettings], processes: int | None, quiet: bool, overwrite: bool
+) -> None:
+    with working_together(processes, quiet) as team:
         from covariance.outputs import Outputs
         from covariance.split.estimate import mock_covariance, parts, validate
 
-        if team.comm and (processes or 1) > 1:
-            raise InputError("Under mpirun each rank is one process; remove --processes.")
         settings = read()
         outputs = Outputs(settings.output, figures=settings.figures, overwrite=overwrite)
         vector = mock_covariance(settings, team)
@@ -45,7 +54,7 @@ def _run(
 
 @click.command("mocks")
 @click.argument("config", type=FILE)
-@_processes_option
+@processes_option
 @quiet_option
 @overwrite_option
 def mocks(config: Path, processes: int | None, quiet: bool, overwrite: bool) -> None:
@@ -77,7 +86,7 @@ def mock_catalogue(config: Path, folder: Path, index: int, overwrite: bool) -> N
 @click.command("simulate-split")
 @click.argument("survey", type=click.Choice(["des", "sdss"]))
 @click.option("--output", "-o", type=FILE, help="[default: SURVEY_density_split.fits]")
-@_processes_option
+@processes_option
 @quiet_option
 @overwrite_option
 def simulate_split(

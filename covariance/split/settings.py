@@ -56,12 +56,10 @@ class ShapeNoise(Options):
     sigma_e: Annotated[list[Dispersion], OneOrMore]
 
 
-class MockRun(Options):
-    """How many mocks to make, of which universe, how finely, and where."""
+class MockOptions(Options):
+    """How many mocks to make, how finely, and where."""
 
-    output: RelativePath = Field(default=Path("with_covariance.fits"), validate_default=True)
     folder: RelativePath | None = None
-    params: MockParameters = Field(default_factory=MockParameters)
     n_mocks: int = Field(default=1000, ge=2, le=MAX_MOCKS)
     n_kept_back: NonNegativeInt = 40
     seed: NonNegativeInt = 0
@@ -74,11 +72,6 @@ class MockRun(Options):
         """How many mocks the covariance is made from."""
         return self.n_mocks - self.n_kept_back
 
-    @property
-    def mock_folder(self) -> Path:
-        """Where each mock is saved."""
-        return self.folder or self.output.with_name(f"{self.output.stem}_mocks")
-
     @model_validator(mode="after")
     def _enough_mocks(self) -> Self:
         require(
@@ -87,6 +80,18 @@ class MockRun(Options):
             "`n_mocks` or lower `n_kept_back`",
         )
         return self
+
+
+class MockRun(MockOptions):
+    """The same, with the universe of the mocks and the file that they are for."""
+
+    output: RelativePath = Field(default=Path("with_covariance.fits"), validate_default=True)
+    params: MockParameters = Field(default_factory=MockParameters)
+
+    @property
+    def mock_folder(self) -> Path:
+        """Where each mock is saved."""
+        return self.folder or self.output.with_name(f"{self.output.stem}_mocks")
 
 
 class MockSettings(MockRun, Supplement):

@@ -23,7 +23,7 @@ from measurement.footprint import read_footprint, read_fractions
 from measurement.parallel import SERIAL, Team
 from measurement.results import read_all_sources
 from measurement.samples import Sources
-from measurement.settings import MAX_NSIDE, MAX_QUANTILES, DensitySplitSettings
+from measurement.settings import MAX_NSIDE, DensitySplitSettings
 from measurement.sphere import count_around_pixels
 
 MAX_TRACERS = 200_000_000
@@ -76,13 +76,18 @@ class MockSurvey(NamedTuple):
     def tracers_per_deg2(self) -> float:
         """The density that gives the mean count of the data, after Bernoulli masking."""
         aperture, mean_count, _ = split_settings(self.vector)
-        disc = 4 * np.pi * np.degrees(np.sin(aperture * ARCMIN / 2)) ** 2
-        return mean_count / (disc * (1 - self.max_masked_fraction))
+        return mean_count / counted_area_deg2(aperture, self.max_masked_fraction)
 
     @property
     def edges_arcmin(self) -> Array:
         """The edges of the angular bins."""
         return bin_edges(self.vector)
+
+
+def counted_area_deg2(aperture_arcmin: float, max_masked_fraction: float) -> float:
+    """Return the area of an aperture that Bernoulli masking leaves."""
+    disc = 4 * np.pi * np.degrees(np.sin(aperture_arcmin * ARCMIN / 2)) ** 2
+    return float(disc * (1 - max_masked_fraction))
 
 
 def field_nside(lmax: int) -> int:
@@ -104,7 +109,7 @@ def bin_edges(vector: DataVector) -> Array:
 
 def polar_cap(area_deg2: float, nside: int = _MASK_NSIDE) -> SkyMap:
     """Return a round footprint at the pole, where it spans the fewest rings and m."""
-    n_pixels = round(area_deg2 / hp.nside2pixarea(nside, degrees=True))
+    n_pixels = min(round(area_deg2 / hp.nside2pixarea(nside, degrees=True)), 12 * nside**2)
     return SkyMap(nside, np.sort(hp.ring2nest(nside, np.arange(n_pixels))), np.ones(n_pixels))
 
 
@@ -244,7 +249,6 @@ def _check_sizes(vector: DataVector) -> None:
     n_quantiles, nside = split_settings(vector)[2], vector.metadata.get("nside", 1024)
     masked = vector.metadata.get("max_masked_fraction", 0)
     for key, good, allowed in (
-        ("n_quantiles", n_quantiles <= MAX_QUANTILES, f"at most {MAX_QUANTILES}"),
         ("nside", nside in _NSIDES, f"a power of two up to {MAX_NSIDE}"),
         ("max_masked_fraction", isinstance(masked, Real) and 0 <= float(masked) < 1, "below 1"),
     ):

@@ -51,7 +51,9 @@ class AnalyticCovariance(NamedTuple):
 
 # The products are many and small. On a busy machine, threads would spend their time waiting.
 @threadpool_limits.wrap(1, "blas")
-def analytic_covariance(vector: DataVector, survey: Survey) -> AnalyticCovariance:
+def analytic_covariance(
+    vector: DataVector, survey: Survey, *, linear: str = "camb_emulator"
+) -> AnalyticCovariance:
     """Return the covariance of the rows of ``vector``, averaged over their angular bins."""
     rows = binned_rows(vector, survey.angles.edges.tolist() if survey.angles else None)
     survey = survey.completed_from(vector)
@@ -61,7 +63,7 @@ def analytic_covariance(vector: DataVector, survey: Survey) -> AnalyticCovarianc
         halo_model.require_pyccl()
     beam = filter_at_integers(vector) if survey.kappa else np.zeros(1)
     map_noise = _filtered_noise(survey.kappa, beam) if survey.kappa else np.zeros(1)
-    model = Model(vector)
+    model = Model(vector, linear=linear)
     survey = survey.model_copy(update={"params": survey.fiducial_point(model)})
     sky = _masked_sky(survey)
     area_sr = sky.area_sr if sky else (survey.area_deg2 or 0) * (60 * ARCMIN) ** 2

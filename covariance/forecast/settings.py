@@ -1,0 +1,62 @@
+"""The options of ``lensplit-covariance forecast``. None that describes the survey has a default."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from covariance.forecast.galaxies import ImaginedGalaxies, ImaginedSources
+from covariance.split.settings import MockOptions, Nside
+from covariance.two_point.settings import FULL_SKY_DEG2, KappaMap
+from lensplit.formats.configuration import OneOrMore, Options, RelativePath, require
+from lensplit.formats.metadata import MAX_QUANTILES
+from measurement.settings import Angles
+
+
+class ImaginedSplit(MockOptions):
+    """How the sky is split, and the options of the mocks. ``nside`` spaces the lines of sight."""
+
+    aperture_arcmin: float = Field(gt=0)
+    n_quantiles: int = Field(ge=2, le=MAX_QUANTILES)
+    max_masked_fraction: float = Field(ge=0, lt=1)
+    nside: Nside = 1024
+
+
+class ForecastSettings(Options):
+    """An imagined survey. It measures the two-point functions, unless it has ``density_split``."""
+
+    output: RelativePath
+    area_deg2: float = Field(ge=1, le=FULL_SKY_DEG2)
+    angles: Angles
+    params: dict[str, float]
+    lenses: ImaginedGalaxies | None = None
+    sources: ImaginedSources | None = None
+    kappa: KappaMap | None = None
+    statistics: Annotated[list[str], Field(min_length=1), OneOrMore] | None = None
+    halo_model: bool = True
+    density_split: ImaginedSplit | None = None
+    linear: Literal["camb_emulator", "eisenstein_hu"] | None = None
+    figures: bool = True
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        missing = [name for name in Angles.model_fields if name not in self.angles.model_fields_set]
+        require(not missing, f"`angles` lacks {', '.join(missing)}; add it")
+        require(self.lenses or self.sources, "describe `lenses`, `sources` or both")
+        if kappa := self.kappa:
+            require(
+                kappa.filter,
+                "`kappa` lacks a `filter`, such as {fwhm_arcmin: 5.4, ell_min: 30, ell_max: 3000}",
+            )
+            require(
+                not (kappa.mask or kappa.realisations),
+                "a forecast has no mask; remove `kappa.mask` and `kappa.realisations`",
+            )
+        if self.density_split:
+            require(self.lenses and self.sources, "`density_split` needs `lenses` and `sources`")
+            unused = sorted({"kappa", "statistics", "halo_model"} & self.model_fields_set)
+            require(not unused, f"`density_split` would ignore {', '.join(unused)}; remove it")
+            require(
+                self.area_deg2 >= 100,
+                f"`area_deg2` is {self.area_deg2:g}, and mocks need 100 or more; raise it",
+            )
+        return self

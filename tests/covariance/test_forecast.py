@@ -1,0 +1,206 @@
+"""``lensplit-covariance forecast``, against CCL, closed forms and drawn galaxies."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import yaml
+from builders import YAML, only_likelihood
+from click.testing import CliRunner
+from cobaya.model import get_model
+from scipy.special import j1
+
+from covariance.cli import main
+from covariance.forecast.galaxies import ImaginedGalaxies
+from lensplit import read
+from lensplit.units import ARCMIN
+from likelihoods.fitting import central_point
+
+EXAMPLES = YAML.parent / "examples/lsst_y1"
+COSMOLOGY = {"omegam": 0.3, "sigma8": 0.8, "omegab": 0.05, "H0": 70, "ns": 0.96, "omnuh2": 0}
+SMAIL = {"z0": 0.2, "alpha": 1, "beta": 2, "z_max": 3, "sigma_z": 0.05}
+SOURCES = {"lognormal": [[0.9, 0.3]], "density_arcmin2": 2, "sigma_e": 0.26}
+KAPPA = {"nside": 2048, "noise": 2e-7, "filter": {"fwhm_arcmin": 5, "ell_min": 30, "ell_max": 999}}
+TWO_POINT = {
+    "output": "out.fits",
+    "area_deg2": 2000,
+    "angles": {"min_arcmin": 10, "max_arcmin": 160, "n_bins": 4},
+    "lenses": {"gaussian": [[0.5, 0.1]], "density_arcmin2": 0.05},
+    "sources": SOURCES,
+    "params": COSMOLOGY | {"b1": 1.5},
+    "halo_model": False,
+    "figures": False,
+}
+MOCKS = {"aperture_arcmin": 80, "n_quantiles": 3, "max_masked_fraction": 0.1, "nside": 128}
+MOCKS |= {"n_mocks": 20, "n_kept_back": 0, "lmax": 128}
+SPLIT = TWO_POINT | {
+    "area_deg2": 500,
+    "angles": {"min_arcmin": 80, "max_arcmin": 200, "n_bins": 2},
+    "lenses": {"gaussian": [[0.35, 0.07]], "density_arcmin2": 0.004},
+    "params": COSMOLOGY | {"b": 1.6, "m1": 0.02, "A_IA": 0.5},
+    "density_split": MOCKS,
+    "halo_model": None,
+}
+
+
+def run(folder, options, *flags):
+    given = {name: value for name, value in options.items() if value is not None}
+    (folder / "survey.yaml").write_text(yaml.safe_dump(given))
+    arguments = ["forecast", str(folder / "survey.yaml"), "--processes=1", *map(str, flags)]
+    return CliRunner().invoke(main, arguments)
+
+
+def made(folder, options, *flags):
+    result = run(folder, options, *flags)
+    assert result.exit_code == 0, result.output
+    return read(folder / "out.fits")
+
+
+def chi2_at_the_truth(path, theory, likelihood, linear):
+    truth = json.loads(read(path).metadata["truth"])
+    model = get_model(
+        {
+            "theory": {"cobaya_theories.Halofit": {"linear": linear}, theory: {}},
+            "likelihood": {likelihood: {"data_file": str(path)}},
+            "params": {name: value for name, value in truth.items() if name not in ("As", "S8")},
+        }
+    )
+    return -2 * model.loglike({}, return_derived=False)
+
+
+def test_signal_and_errors_match_ccl_with_knoxs_formula(tmp_path):
+    import pyccl
+
+    options = TWO_POINT | {"statistics": ["xip", "wtheta"], "linear": "eisenstein_hu"}
+    vector = made(tmp_path, options, "--json", tmp_path / "figures.json")
+    cosmology = pyccl.Cosmology(
+        Omega_c=0.25, Omega_b=0.05, h=0.7, n_s=0.96, sigma8=0.8, transfer_function="eisenstein_hu"
+    )
+    z = np.linspace(0.002, 4, 2000)
+    spread = np.log(1 + (0.3 / 0.9) ** 2)
+    source = np.exp(-((np.log(z / 0.9) + spread / 2) ** 2) / (2 * spread)) / z
+    lens = np.exp(-(((z - 0.5) / 0.1) ** 2) / 2)
+    shear = pyccl.Tracer()  # on a flat sky, where its spectrum is that of the convergence
+    shear.add_tracer(cosmology, kernel=pyccl.get_lensing_kernel(cosmology, dndz=(z, source)))
+    counts = pyccl.NumberCountsTracer(
+        cosmology, has_rsd=False, dndz=(z, lens), bias=(z, 1.5 + 0 * z)
+    )
+    nodes, ell = np.geomspace(1, 50_000, 400), np.arange(1.0, 50_000)
+    edges, area = np.geomspace(10, 160, 5)[:, None] * ARCMIN, 2000 * np.radians(1) ** 2
+    annuli = np.pi * np.diff(edges**2, axis=0)
+    weights = np.diff(edges * j1(ell * edges), axis=0) / annuli  # l J0/(2 pi) over an annulus
+    for rows, tracer, noise, components, tolerance in (
+        (slice(0, 4), shear, 0.26**2 / 2 * ARCMIN**2, 2, 1.5e-4),
+        (slice(4, 8), counts, 1 / 0.05 * ARCMIN**2, 1, 0.02),  # ours is on the sphere
+    ):
+        signal = np.interp(ell, nodes, pyccl.angular_cl(cosmology, tracer, tracer, nodes))
+        variance = weights**2 @ (2 * (signal**2 + 2 * signal * noise) / (ell * area / (2 * np.pi)))
+        variance += components * noise**2 / (area * annuli[:, 0] / 2)  # over the number of pairs
+        np.testing.assert_allclose(vector.values[rows], weights @ signal, rtol=tolerance)
+        np.testing.assert_allclose(np.diag(vector.covariance)[rows], variance, rtol=tolerance)
+
+    figures = json.loads((tmp_path / "figures.json").read_text())
+    expected = np.sqrt(vector.values @ np.linalg.solve(vector.covariance, vector.values))
+    assert (figures["rows"], figures["signal_to_noise"]["all"]) == (8, pytest.approx(expected))
+    assert "--overwrite" in run(tmp_path, options).output
+
+
+def test_smail_bins_are_those_of_drawn_galaxies():
+    rng = np.random.default_rng(0)
+    z = rng.gamma(3, 0.2, 2_000_000)
+    z = z[z < 3]
+    photo_z = rng.normal(z, 0.05 * (1 + z))
+    for binning, edges in (
+        ({"edges": [0.2, 0.5, 1.0]}, [0.2, 0.5, 1.0]),
+        ({"n_bins": 3}, np.quantile(photo_z, [0, 1 / 3, 2 / 3, 1])),
+    ):
+        galaxies = ImaginedGalaxies(smail=SMAIL | binning, total_density_arcmin2=10)
+        for index, (table, density) in enumerate(zip(*galaxies.bins("src"), strict=True)):
+            drawn = z[(edges[index] <= photo_z) & (photo_z < edges[index + 1])]
+            mean = np.average(table.z, weights=table.nz)
+            width = np.average((table.z - mean) ** 2, weights=table.nz) ** 0.5
+            expected = [10 * len(drawn) / len(z), drawn.mean(), drawn.std()]
+            np.testing.assert_allclose([density, mean, width], expected, rtol=0.004)
+
+
+def test_all_six_statistics_from_a_table_fit_their_truth(tmp_path):
+    z = np.arange(0.01, 2, 0.02)
+    tables = [np.exp(-(((z - mean) / 0.2) ** 2)) for mean in (0.6, 1)]
+    np.savetxt(tmp_path / "nz.txt", np.transpose([z, *tables]))
+    sources = {"nz": "nz.txt", "density_arcmin2": [2, 1], "sigma_e": [0.25, 0.3]}
+    params = {"omegam": 0.3, "As": 2e-9, "b1": 1.5, "m2": 0.05, "dz_src1": 0.02, "A_IA": 1}
+    vector = made(tmp_path, TWO_POINT | {"sources": sources, "kappa": KAPPA, "params": params})
+    assert vector.simulated
+    assert len(vector.rows) == 4 * (3 + 3 + 2 + 1 + 1 + 2)
+    assert params.items() <= json.loads(vector.metadata["truth"]).items()
+    classes = "cobaya_theories.Limber", "likelihoods.TwoPoint"
+    assert chi2_at_the_truth(tmp_path / "out.fits", *classes, "camb_emulator") < 1e-6
+
+
+def test_a_density_split_fits_its_truth_and_resumes(tmp_path):
+    vector = made(tmp_path, SPLIT)
+    assert vector.simulated
+    assert vector.metadata["mean_count"] == pytest.approx(0.004 * np.pi * 80**2 * 0.9, rel=1e-4)
+    classes = "cobaya_theories.DensitySplit", "likelihoods.DensitySplit"
+    assert chi2_at_the_truth(tmp_path / "out.fits", *classes, "eisenstein_hu") < 1e-6
+    errors = np.sqrt(np.diag(vector.extras["mock_cosmic_covariance"]) / 20)
+    pulls = (vector.extras["mock_mean"] - vector.extras["mock_model"]) / errors
+    assert abs(pulls).max() < 4
+
+    first = (tmp_path / "out_mocks/mock_00000.npy").stat().st_mtime_ns
+    longer = made(tmp_path, SPLIT | {"density_split": MOCKS | {"n_mocks": 21}}, "--overwrite")
+    assert longer.metadata["n_mocks"] == 21
+    assert (tmp_path / "out_mocks/mock_00000.npy").stat().st_mtime_ns == first
+    noisier = SPLIT | {"sources": SOURCES | {"sigma_e": 0.3}}
+    assert "sources was" in run(tmp_path, noisier, "--overwrite").output
+
+
+def with_sources(**changes):
+    return TWO_POINT | {"sources": SOURCES | changes}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (TWO_POINT | {"area_deg2": None}, "area_deg2: Field required"),
+        (TWO_POINT | {"angles": {"n_bins": 4}}, "`angles` lacks min_arcmin, max_arcmin"),
+        (TWO_POINT | {"lenses": None, "sources": None}, "describe `lenses`"),
+        (TWO_POINT | {"params": COSMOLOGY}, "needs b1"),
+        (TWO_POINT | {"params": {"omegam": 0.3, "b1": 1}}, "As and sigma8"),
+        (TWO_POINT | {"params": COSMOLOGY | {"b1": 1, "b2": 1}}, "no parameter b2"),
+        (TWO_POINT | {"statistics": "xip"}, "`lenses` would be ignored"),
+        (TWO_POINT | {"statistics": "shear_cmbkappa"}, "these bins allow"),
+        (TWO_POINT | {"kappa": KAPPA | {"filter": None}}, "lacks a `filter`"),
+        (TWO_POINT | {"kappa": KAPPA | {"realisations": 99}}, "has no mask"),
+        (with_sources(density_arcmin2=[1, 2]), "has 1 bins, and its `density_arcmin2` has 2"),
+        (with_sources(sigma_e=[0.2, 0.3]), "`sigma_e` has 2"),
+        (with_sources(gaussian=[[1, 0.1]]), "found ['gaussian', 'lognormal']"),
+        (with_sources(density_arcmin2=None, total_density_arcmin2=9), "with `smail`"),
+        (with_sources(lognormal=None, smail=SMAIL), "one of `edges` and `n_bins`"),
+        (with_sources(lognormal=None, smail=SMAIL | {"edges": [1, 0.5]}), "rising redshifts"),
+        (with_sources(lognormal=None, smail=SMAIL | {"z0": 0.01, "edges": [2, 3]}), "in bin 1"),
+        (with_sources(lognormal=[[1, 0.2]] * 50, density_arcmin2=[1] * 50), "the limit is 10000"),
+        (SPLIT | {"kappa": KAPPA}, "would ignore kappa"),
+        (SPLIT | {"lenses": {"gaussian": [[0.3, 0.1]] * 2, "density_arcmin2": [1, 1]}}, "keep one"),
+        (SPLIT | {"lenses": {"gaussian": [[0.3, 0.1]], "density_arcmin2": 99}}, "the limits are"),
+        (SPLIT | {"density_split": MOCKS | {"n_mocks": 10}}, "10 mocks are too few to fit 6"),
+        (SPLIT | {"density_split": MOCKS | {"aperture_arcmin": 120}}, "raise `angles.min_arcmin`"),
+        (SPLIT | {"params": COSMOLOGY | {"b": 1.6, "alpha0": 0.5}}, "alpha0: Input should be"),
+    ],
+)
+def test_bad_descriptions_are_refused_before_anything_is_written(tmp_path, options, message):
+    result = run(tmp_path, options)
+    assert result.exit_code == 1
+    assert message in result.output
+    assert [path.name for path in tmp_path.iterdir()] == ["survey.yaml"]
+
+
+def test_the_lsst_example_starts_its_fit_at_the_truth(tmp_path, monkeypatch):
+    shutil.copy(EXAMPLES / "fit.yaml", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    options = yaml.safe_load((EXAMPLES / "two_point.yaml").read_text())
+    assert run(tmp_path, options | {"halo_model": False, "figures": False}).exit_code == 0
+    model = get_model("fit.yaml")
+    assert len(only_likelihood(model).vector.statistics) == 4
+    assert -2 * model.loglike(central_point(model), return_derived=False) < 1e-6
