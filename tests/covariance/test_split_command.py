@@ -132,7 +132,7 @@ NO_EDGES = tuple(row._replace(theta_min=0, theta_max=0) for row in data_vector()
         ({"output": "data.fits"}, "lose its smallest angles"),
         ({"vector": replace(data_vector(), rows=NO_EDGES)}, "theta_min and theta_max"),
         ({"vector": data_vector(mean_count=1e7)}, "the limit is"),
-        ({"vector": recording(n_quantiles=10**8)}, "n_quantiles = 100000000"),
+        ({"vector": recording(n_quantiles=10**8)}, "equal to 50 (found 100000000)"),
         ({"vector": recording(nside=2**20)}, "nside = 1048576"),
         ({"vector": recording(area_deg2=300)}, "use the mask that made the file"),
         ({"vector": recording({"source_coverage": [1, 0.5]})}, "bin 2 cover only 50%"),

@@ -34,9 +34,13 @@ def test_the_convergence_of_one_slice_is_its_density_and_a_gaussian_rest():
 
 def test_sources_in_front_of_the_tracers_are_gaussian():
     vector = replace(data_vector(1), sources=(sources(0.05, 0.004),))
-    fields = LogNormalFields(mock_spectra(vector, MockParameters(), 32), 16, np.arange(12 * 16**2))
+    spectra = mock_spectra(vector, MockParameters(), 32)
+    fields = LogNormalFields(spectra, 16, np.arange(12 * 16**2))
     sky = fields.realise(fields.white_noise(np.random.default_rng(0)))
-    assert 0 < hp.alm2map(sky.kappa_alm[0].astype(complex), 16).std() < 1e-3
+    kappa = hp.alm2map(sky.kappa_alm[0].astype(complex), 16)
+    variance = (2 * np.arange(33) + 1) @ spectra.total[:, 1, 1] / (4 * np.pi)
+    assert spectra.shifts[1] == 1  # the limit that stands for a Gaussian
+    assert kappa.var() == pytest.approx(variance, rel=0.12)  # 1000 modes give it to 5%
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -48,7 +52,7 @@ def test_generators_give_the_target_even_for_strong_clustering(seed):
     x, weights = np.polynomial.legendre.leggauss(400)
     xi = np.expm1(np.polynomial.legendre.legval(x, (2 * ell + 1) * spectra / (4 * np.pi)))
     realised = 2 * np.pi * (weights * xi) @ np.polynomial.legendre.legvander(x, 40)
-    np.testing.assert_allclose(realised[1:], target[1:], rtol=2e-3)
+    np.testing.assert_allclose(realised[1:], target[1:], rtol=6e-5)
 
 
 def test_fields_have_their_spectra_and_skewness_by_healpy():
@@ -75,7 +79,7 @@ def test_fields_have_their_spectra_and_skewness_by_healpy():
 def test_pixel_window_is_that_of_averaging_subpixels():
     fine = hp.alm2map(np.where(hp.Alm.getlm(32)[0] == 32, 1 + 0j, 0), 128)
     expected = hp.ud_grade(fine, 16).std() / fine.std()
-    assert pixel_window(16, np.arange(12 * 16**2), 32)[32] == pytest.approx(expected, rel=0.015)
+    assert pixel_window(16, np.arange(12 * 16**2), 32)[32] == pytest.approx(expected, rel=7e-4)
 
 
 @pytest.mark.parametrize("alpha", [1.0, 3.0])

@@ -81,8 +81,8 @@ def test_a_mock_catalogue_is_measured_as_one_of_the_mocks(tmp_path):
     measurement = DensitySplitSettings.read(config)
     measured = measure_density_split(measurement.model_copy(update={"n_patches": 10}))[0].vector
     assert measured.simulated
-    assert measured.metadata["mean_count"] == pytest.approx(60, rel=0.05)
-    assert measured.extras["source_density_arcmin2"] == pytest.approx(0.02, rel=0.01)
+    assert measured.metadata["mean_count"] == pytest.approx(60, rel=0.02)
+    assert measured.extras["source_density_arcmin2"] == pytest.approx(0.02, rel=3e-5)
     write_sacc(measured, measurement.output)
     options = {
         "output": tmp_path / "new.fits",

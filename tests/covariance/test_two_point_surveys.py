@@ -172,7 +172,7 @@ def test_a_mask_gives_the_pairs_of_random_points_and_the_window_of_its_shape():
 
     disc = round_mask(10, nside=128)
     sky = MaskedSky(replace(disc, values=np.ones(len(disc.pixels))))
-    assert variance(sky.window) == pytest.approx(variance(disc_window(sky.area_sr)), rel=0.03)
+    assert variance(sky.window) == pytest.approx(variance(disc_window(sky.area_sr)), rel=1.5e-3)
 
 
 def test_noise_realisations_on_the_full_sky_match_the_sum_over_modes():
@@ -236,7 +236,7 @@ def test_one_kind_of_galaxy_needs_only_its_own_options(statistic, absent):
     survey = Survey(**{key: OPTIONS[key] for key in ("area_deg2", "halo_model", *own[statistic])})
     found = analytic_covariance(alone, survey).attached_to(alone)
     expected = analytic_covariance(both, Survey(**OPTIONS)).total
-    np.testing.assert_allclose(np.diag(found.covariance), np.diag(expected), rtol=0.01)
+    np.testing.assert_allclose(np.diag(found.covariance), np.diag(expected), rtol=1e-8)
     assert found.metadata["description"].endswith("replaced by: analytic.")
 
 
@@ -249,7 +249,7 @@ def test_a_noise_table_is_read_as_saved_and_converted_from_deflection(tmp_path):
         analytic_covariance(vector, Survey(**OPTIONS | more)).total
         for more in ({"kappa": kappa}, {})
     )
-    np.testing.assert_allclose(found, expected, rtol=1e-4)
+    np.testing.assert_allclose(found, expected, rtol=1e-7)
 
 
 @pytest.mark.parametrize(
@@ -310,14 +310,14 @@ def test_the_bundled_file_is_what_its_command_makes_and_fits_its_truth(tmp_path)
     assert CliRunner().invoke(main, ["simulate-5x2pt", "-o", output, "--no-figures"]).exit_code == 0
     bundled, remade = read_vector(BUNDLED), read_vector(output)
     errors = np.sqrt(np.diag(bundled.covariance))
-    assert Gaussian(bundled).chi2(remade.values) < 1e-3
+    assert Gaussian(bundled).chi2(remade.values) < 4e-4
     assert abs((bundled.covariance - remade.covariance) / np.outer(errors, errors)).max() < 1e-3
 
     model, truth = get_model(shipped("des_5x2pt")), json.loads(bundled.metadata["truth"])
     point = {name: truth[name] for name in model.parameterization.sampled_params()}
     assert len(only_likelihood(model).vector.rows) == 457 + 56 + 28
     assert np.isfinite(model.logprior(point))
-    assert -2 * model.loglike(point, return_derived=False) < 0.01
+    assert -2 * model.loglike(point, return_derived=False) < 4e-4
 
 
 @pytest.fixture(scope="module")

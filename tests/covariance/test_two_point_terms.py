@@ -126,7 +126,7 @@ def test_the_grid_of_multipoles_has_converged():
         signal, noise = signal_spectra(model, PARAMS, modes.ell), np.full((5, len(modes.ell)), 1e-8)
         return modes.sample_variance(signal) + modes.mixed_term(signal, noise)
 
-    assert relative_to_errors(covariance(1), covariance(3)).max() < 0.005
+    assert relative_to_errors(covariance(1), covariance(3)).max() < 2e-5
 
 
 def test_cmb_convergence_matches_camb():
@@ -158,8 +158,8 @@ def test_cmb_convergence_matches_camb():
         lens_potential_accuracy=2,
     )
     theirs = camb.get_results(settings).get_lens_potential_cls(1000)[1:, 0] * np.pi / 2
-    np.testing.assert_allclose(ours[29:], theirs[29:], rtol=0.01)
-    np.testing.assert_allclose(ours[7:29], theirs[7:29], rtol=0.03)  # Limber's approximation
+    np.testing.assert_allclose(ours[29:], theirs[29:], rtol=0.004)
+    np.testing.assert_allclose(ours[7:29], theirs[7:29], rtol=0.006)  # Limber's approximation
 
 
 def test_a_pixelised_map_has_the_noise_of_explicit_pair_sums():
@@ -311,7 +311,7 @@ def test_the_halo_grids_have_converged():
     vector = two_point_vector(1, 1, edges=True)
     case = Model(vector), COSMOLOGY | {"b1": 1.5}, Layout(vector)
     coarse, fine = (HaloTerms(*case, refinement=factor).connected(AREA) for factor in (1, 2))
-    assert relative_to_errors(coarse, fine).max() < 0.01
+    assert relative_to_errors(coarse, fine).max() < 0.003
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -331,7 +331,7 @@ def test_any_survey_gives_semi_definite_terms_in_any_order_of_rows(seed):
         assert eigh(part, result.total, eigvals_only=True).min() > -1e-6
     subset = rng.permutation(len(vector.rows))[:40]
     shuffled = analytic_covariance(vector.take(subset), survey).total
-    assert relative_to_errors(shuffled, result.total[np.ix_(subset, subset)]).max() < 1e-3
+    assert relative_to_errors(shuffled, result.total[np.ix_(subset, subset)]).max() < 1e-12
 
 
 @pytest.mark.parametrize("seed", range(20))

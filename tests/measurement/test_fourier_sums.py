@@ -63,8 +63,8 @@ def test_a_noiseless_signal_is_unbiased_where_the_methods_meet(scatter):
     lens = correlator.divide(Points(np.zeros(1), np.zeros(1), np.ones(1)))
     pair = lens, correlator.divide(sources)
     tangential, cross = mean(correlator.sums_with([pair], range(2, 6))[pair]).signals[:, 0]
-    assert tangential == pytest.approx(1, abs=2e-3)
-    assert cross == pytest.approx(0, abs=2e-3)
+    assert tangential == pytest.approx(1, abs=3e-4)
+    assert cross == pytest.approx(0, abs=1e-4)
 
 
 def test_strips_along_the_borders_hold_every_close_pair(scatter, separations):

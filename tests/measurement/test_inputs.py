@@ -155,7 +155,7 @@ def test_im3shape_removes_additive_and_multiplicative_bias(shapes, convention, e
     (source,) = shapes(columns, weight="w", calibration=method, convention=convention)
     assert mean_shear(source) == pytest.approx(0.01 * expected, rel=1e-5)
     mean_z = np.average(source.nz.z, weights=source.nz.nz)
-    assert mean_z == pytest.approx(np.average(m, weights=w * (1 - m)), abs=0.002)
+    assert mean_z == pytest.approx(np.average(m, weights=w * (1 - m)), abs=1e-4)
 
 
 def test_sdss_bins_are_merged_with_relative_weights(shapes, tmp_path):

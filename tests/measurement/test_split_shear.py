@@ -41,9 +41,9 @@ def test_close_pairs_equal_treecorr(place, scatter, catalogue):
     sums = close_pair_sums(lines.ra, lines.dec, sources, edges, Team(threads=2))
     tangential, cross, weight = np.tensordot(lines.weight, sums, 1).T
     expected = brute_force(catalogue(lines), catalogue(sources), edges)
-    assert weight == pytest.approx(expected.weight, rel=1e-4)
-    assert np.abs((tangential / weight - expected.xi) / np.sqrt(expected.varxi)).max() < 0.01
-    assert np.abs((cross / weight - expected.xi_im) / np.sqrt(expected.varxi)).max() < 0.01
+    assert weight == pytest.approx(expected.weight, rel=5e-6)
+    assert np.abs((tangential / weight - expected.xi) / np.sqrt(expected.varxi)).max() < 2e-4
+    assert np.abs((cross / weight - expected.xi_im) / np.sqrt(expected.varxi)).max() < 7e-5
 
 
 def test_annulus_filters_equal_quadrature():
@@ -140,7 +140,7 @@ def test_map_estimator_equals_the_catalogue_estimator(wide):
         (on_points, on_points.transform_shears([sources.shear])),
     ):
         values = estimator.values(estimator.quantiles(split.raw), alm)
-        assert values == pytest.approx(expected, abs=1e-3 * np.abs(expected[:-5]).max())
+        assert values == pytest.approx(expected, abs=3e-4 * np.abs(expected[:-5]).max())
     assert len(on_maps.rows) == len(expected)
 
 

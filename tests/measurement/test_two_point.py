@@ -78,8 +78,8 @@ def test_all_statistics_and_their_jackknife_equal_direct_treecorr(files, survey,
         patch_centres(lenses, 3), lenses, randoms, survey.sources[0].galaxies, kappa
     )
     sigma = np.sqrt(np.diag(vector.covariance))
-    assert np.abs((vector.values - values) / sigma).max() < 1e-3
-    assert np.abs((vector.covariance - covariance) / np.outer(sigma, sigma)).max() < 1e-3
+    assert np.abs((vector.values - values) / sigma).max() < 1e-10
+    assert np.abs((vector.covariance - covariance) / np.outer(sigma, sigma)).max() < 1e-10
 
 
 def test_closed_forms_around_a_point_mass(scatter, separations):
@@ -91,11 +91,11 @@ def test_closed_forms_around_a_point_mass(scatter, separations):
     lens = correlator.divide(Points(np.zeros(1), np.zeros(1), np.ones(1)))
     tangential, cross = mean_of(correlator, lens, correlator.divide(sources)).signals[:, 0]
     expected = 2 * np.diff(np.log(EDGES)) / np.diff(EDGES**2)
-    assert tangential == pytest.approx(expected, rel=0.03)
-    assert np.abs(cross / expected).max() < 1e-3
+    assert tangential == pytest.approx(expected, rel=0.01)
+    assert np.abs(cross / expected).max() < 5e-6
     cone = Scalars(ra, dec, sources.weight, separations((0, 0), (ra, dec))[0])
     mean_angle = mean_of(correlator, lens, correlator.divide(cone)).signals[0, 0]
-    assert mean_angle == pytest.approx(2 / 3 * np.diff(EDGES**3) / np.diff(EDGES**2), rel=0.015)
+    assert mean_angle == pytest.approx(2 / 3 * np.diff(EDGES**3) / np.diff(EDGES**2), rel=0.005)
 
 
 def test_shape_noise_follows_the_stored_dispersion_density_and_pairs(files, survey):
@@ -177,7 +177,7 @@ def test_the_filter_scales_each_multipole_and_is_stored(files):
     modes = {ell: np.cos(dec) ** ell * np.cos(ell * ra) for ell in (3, 20, 50)}
     gain = np.exp(-20 * 21 * np.radians(5) ** 2 / (16 * np.log(2)))
     found = filtered(SkyMap.from_ring(sum(modes.values())), beam).values
-    assert np.abs(found - hp.reorder(gain * modes[20], r2n=True)).max() < 1e-3
+    assert np.abs(found - hp.reorder(gain * modes[20], r2n=True)).max() < 1.5e-4
 
     applied, declared = (
         files.two_point(
