@@ -5,6 +5,7 @@ Also fits the amplitude of the real cross-correlations.
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
@@ -40,7 +41,7 @@ def fisher_errors(vector: DataVector, covariances: list[Array]) -> Array:
 
     A flat prior enters as a Gaussian of the same variance.
     """
-    priors = {}
+    priors: dict[str, Any] = {}
     for part in ("cosmology", "des"):
         priors |= yaml.safe_load((YAML / "priors" / f"two_point_{part}.yaml").read_text())
     priors = {name: entry["prior"] for name, entry in priors.items() if "prior" in entry}
@@ -89,7 +90,7 @@ def main(data_file: Path, mask: str | None) -> None:
     joint = read_vector(data_file)
     official = select_two_point(joint, [name for name in TWO_POINT if name not in CROSS])
     assert official.covariance is not None
-    variants = {"all terms": {}, "Gaussian": {"halo_model": False}}
+    variants: dict[str, dict[str, Any]] = {"all terms": {}, "Gaussian": {"halo_model": False}}
     variants |= {"all terms, with the mask": {"mask": mask, "area_deg2": None}} if mask else {}
     ours = [
         analytic_covariance(official, Survey(**DES_Y1.model_dump() | changes)).total

@@ -55,7 +55,7 @@ def sky(mocks: int) -> None:
         described = {"area_deg2": area, "mean_count": count, "redshifts": [[0.744, 0.25]]}
         described |= {"sources_per_arcmin2": density, "sigma_e": sigma_e}
         settings = MockSettings.model_validate({"survey": described, "params": params, "lmax": 256})
-        survey, refused, highest = load_survey(settings), Counter(), 0.0
+        survey, refused, highest = load_survey(settings), Counter[str](), 0.0
         universe = Universe(survey, settings.params, survey.fine_lmax)
         mask, (layout,), (nz,) = survey.coverage, survey.sources, survey.vector.sources
         for index in range(mocks):
@@ -135,12 +135,13 @@ def jackknife(draws: int) -> None:
     splits = {n: JackknifeSplit(lines, raw, own, 5) for n, own in patches.items()}
     found: dict[str, list[Array]] = {}
     for _ in range(draws):
-        sources = Sources(*points.columns, rng.normal(size=2 * len(points)).view(complex))
+        shear = rng.normal(size=2 * len(points)).view(complex)
+        sources = Sources(points.ra, points.dec, points.weight, shear)
         pair = (correlator.divide(sources),) * 2
         for name, share in (("xi, whole pairs removed", lambda _: 1), ("xi", cross_share)):
             with patch("measurement.tree_sums.cross_share", share):
                 found.setdefault(name, []).append(
-                    np.hstack(mean(correlator.sums([pair])[pair]).signals)
+                    np.hstack([*mean(correlator.sums([pair])[pair]).signals])
                 )
         for n, split in splits.items():
             (sums,) = shear_sums([split], sources, edges, 0, SERIAL)

@@ -126,7 +126,7 @@ def speed(mask: SkyMap, millions: tuple[float, ...], peer_at: float) -> None:
             command = [Path(sys.executable).with_name("lensplit-measure"), "density-split", config]
             start = time.perf_counter()
             child = subprocess.Popen(
-                [*command, "--threads=1", "--quiet"], stdout=subprocess.DEVNULL
+                [*map(str, command), "--threads=1", "--quiet"], stdout=subprocess.DEVNULL
             )
             _, status, usage = os.wait4(child.pid, 0)
             if status:
@@ -138,6 +138,7 @@ def speed(mask: SkyMap, millions: tuple[float, ...], peer_at: float) -> None:
             )
             covariance = read_vector(Path(folder) / "density_split.fits").covariance
         if size == peer_at:
+            assert covariance is not None
             sigma = np.sqrt(np.diag(covariance))[: 5 * 24].reshape(5, 24)
             with ProcessPoolExecutor(1) as pool:
                 pool.submit(time_peer, mask, size, sigma, cpu).result()

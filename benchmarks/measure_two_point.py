@@ -33,7 +33,8 @@ def survey(area_deg2: float) -> tuple[Correlator, list[Patched], list[Patched], 
     lenses, sources = galaxies(DES, mask)
     randoms = [draw_points(mask, 20 * len(lens), rng) for lens in lenses]
     default = Correlator(Angles().edges, patch_centres(randoms[0], max(2, round(area_deg2 / 13))))
-    return default, *([default.divide(s) for s in bins] for bins in (lenses, randoms, sources))
+    divide = default.divide
+    return default, [*map(divide, lenses)], [*map(divide, randoms)], [*map(divide, sources)]
 
 
 def timed(correlator: Correlator, pairs: list[Pair], fourier: range) -> tuple[list[Array], float]:

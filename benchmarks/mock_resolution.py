@@ -6,7 +6,7 @@ that of the convergence and shape noise. The reference resolves every multipole 
 """
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import click
 import healpy as hp
@@ -109,7 +109,8 @@ def main(mocks: int) -> None:
     lines = {n: LinesOfSight.from_mask(SURVEY.coverage, 20, nside=n) for n in (512, 1024)}
     fine = Universe(SURVEY, params, SURVEY.fine_lmax)
     coarse = {lmax: Universe(SURVEY, params, lmax) for lmax, _ in CASES}
-    reference, results = [], {case: [] for case in CASES}
+    reference = []
+    results: dict[tuple[int, int], list[Any]] = {case: [] for case in CASES}
     for _ in range(mocks):
         white = fine.fields.white_noise(rng)
         sky = fine.fields.realise(white)

@@ -39,6 +39,7 @@ def chi2(file: Path) -> None:
     mean, model = vector.extras["mock_mean"], vector.extras["mock_model"]
     fitted = np.array([row in select_density_split(vector).rows for row in vector.rows])
     shear = fitted & [row.statistic == "split_shear" for row in vector.rows]
+    assert vector.covariance is not None
     precision = np.linalg.inv(vector.covariance[np.ix_(shear, shear)])
     scatter = np.sum(precision * vector.extras["mock_cosmic_covariance"][np.ix_(shear, shear)])
     n_mocks = vector.metadata["n_mocks"] + len(vector.extras["mocks_kept_back"])
@@ -57,6 +58,7 @@ def chi2(file: Path) -> None:
 def jackknife(file: Path) -> None:
     """Compare the jackknife errors of a measured file with those of its mocks."""
     vector = read_vector(file)
+    assert vector.covariance is not None
     ratio = np.sqrt(np.diag(vector.extras["jackknife_covariance"]) / np.diag(vector.covariance))
     theta = np.array([row.theta for row in vector.rows])
     groups = {"counts": theta == 0, "all shear": theta > 0}

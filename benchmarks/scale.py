@@ -159,7 +159,7 @@ def split_fit(mean_count: float) -> None:
 
 def split_survey(area_deg2: float, mean_count: float, millions: float) -> None:
     """Draw a mock catalogue with three source bins, measure it, and make mocks of it."""
-    survey = {"area_deg2": area_deg2, "mean_count": mean_count, "sigma_e": 0.28}
+    survey: dict[str, Any] = {"area_deg2": area_deg2, "mean_count": mean_count, "sigma_e": 0.28}
     survey |= {"redshifts": [[0.526, 0.277], [0.744, 0.25], [0.967, 0.348]]}
     dump(
         "survey.yaml",
@@ -199,6 +199,7 @@ def compare_with_model() -> None:
             f"  {label}: shear {np.sqrt(np.mean((shear / sigma[:-5]) ** 2)):.2f} jackknife sigma "
             f"rms from the model, counts within {abs(counts).max():.4f}"
         )
+    assert vector.covariance is not None
     ratio = np.median(np.diag(vector.covariance) ** 0.5 / sigma)
     print(f"  errors of the mocks over the jackknife's: {ratio:.2f}", flush=True)
 

@@ -83,7 +83,8 @@ def write_two_point_survey(design: Design, folder: Path) -> None:
     write_map(kappa, folder / "kappa.fits", **written)
     np.savetxt(folder / "nz.txt", np.transpose(Nz(*surveys.sources(0.7, 0.2))))
     config: dict[str, Any] = {"lenses": [], "sources": [], "mask": "mask.fits", "simulated": True}
-    for kind, samples in zip(("lenses", "sources"), galaxies(design, mask), strict=True):
+    lenses, sources = galaxies(design, mask)
+    for kind, samples in (("lenses", lenses), ("sources", sources)):
         for number, sample in enumerate(samples):
             columns = {"ra": sample.ra, "dec": sample.dec, "w": sample.weight}
             entry = {"file": f"{kind}{number}.fits", "weight": "w", "nz": "nz.txt"}
