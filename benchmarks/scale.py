@@ -140,11 +140,10 @@ def two_point_fit(name: str) -> None:
 
 def write_split(mean_count: float) -> None:
     """Write the bundled density-split file with another mean count."""
-    from likelihoods.data_files import load
-
+    from lensplit import read
     from lensplit.formats.sacc_file import write_sacc
 
-    vector = load("des_density_split.fits")
+    vector = read("des_density_split.fits")
     metadata = vector.metadata | {"mean_count": mean_count}
     write_sacc(replace(vector, metadata=metadata), "covariance.fits")
 

@@ -8,11 +8,10 @@ from pathlib import Path
 import camb
 import click
 import numpy as np
-from lensplit.physics.two_point import TRANSFORMS, TwoPointModel, edges_in_radians
 from scipy.integrate import cumulative_trapezoid
 from scipy.interpolate import CubicSpline
 
-from covariance.two_point.fields import Fields
+from lensplit import Model
 from lensplit.arrays import Array
 from lensplit.formats.reader import read_vector
 from lensplit.inference.gaussian import Gaussian
@@ -70,8 +69,8 @@ def brute_force(vector: DataVector) -> Array:
     beam = np.interp(ELL, *vector.kappa_filter, left=0, right=0)
     taper, weights, spectra, values = np.exp(-((ELL / 250_000) ** 6)), {}, {}, []
     for row in vector.rows:
-        if (annulus := (row.statistic, *edges_in_radians(row))) not in weights:
-            weight = weights_at_integers(TRANSFORMS[row.statistic], len(ELL), *annulus[1:])
+        if (annulus := (row.statistic, *row.annulus)) not in weights:
+            weight = weights_at_integers(row.kind.transform, len(ELL), *annulus[1:])
             weights[annulus] = weight * (beam if "cmbkappa" in row.statistic else taper)
         if row.tracers not in spectra:
             first, second = (kernels[role][number - 1] for role, number in row.tracers)
@@ -88,7 +87,7 @@ def main(file: Path) -> None:
     """Print the chi-squared of the difference, for several cuts on the rows with lenses."""
     vector = read_vector(file)
     biases = {f"b{n + 1}": BIAS for n in range(len(vector.lenses))}
-    ours = Fields(vector, POINT | biases | {"A_IA": A_IA}).predict(TwoPointModel(vector))
+    ours = Model(vector).predict(POINT | biases | {"A_IA": A_IA})
     exact = brute_force(vector)
     for least in (0, 20):
         kept = [

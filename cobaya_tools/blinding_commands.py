@@ -7,12 +7,11 @@ import click
 from cobaya_tools.options import (
     PREFIX,
     fits_option,
-    json_option,
 )
-from cobaya_tools.report import write_json
 from lensplit.blinding import create_secret
-from lensplit.command import EXISTING_FILE, FILE, overwrite_option
+from lensplit.command import EXISTING_FILE, FILE, json_option, overwrite_option
 from lensplit.formats.atomic import check_outputs
+from lensplit.report import write_json
 
 
 @click.group()
@@ -54,8 +53,8 @@ def unblind(
     """Reveal the result of a blind CHAIN, in new files. This cannot be taken back."""
     check_outputs(json_path, overwrite=overwrite)
     from cobaya_tools.chains import load_chain
-    from cobaya_tools.report import table
     from cobaya_tools.unblind import unblind as reveal
+    from lensplit.report import table
 
     run = load_chain(chain)
     output = output or Path(f"{run.root}_unblinded")

@@ -132,17 +132,17 @@ class Chain(Run):
         return self.samples.getParamNames().getRunningNames()
 
 
-class _TextLoader(yaml.SafeLoader):
+class _StoredLoader(yaml.SafeLoader):
     """Reads a stored configuration, and leaves any Python object that it names as None."""
 
 
-_TextLoader.add_multi_constructor("tag:yaml.org,2002:python/", lambda *_: None)
+_StoredLoader.add_multi_constructor("tag:yaml.org,2002:python/", lambda *_: None)
 
 
 def read_yaml(path: Path) -> Any:
     """Read one of the YAML files that Cobaya stores with a run."""
     with reading(path, "the configuration of a run"):
-        return yaml.load(path.read_text(encoding="utf-8"), _TextLoader)
+        return yaml.load(path.read_text(encoding="utf-8"), _StoredLoader)
 
 
 def load_run(path: Path | str) -> Run:

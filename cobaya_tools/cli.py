@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 
 from cobaya_tools import blinding_commands, consistency_commands, file_commands
-from cobaya_tools.options import PREFIX, burn_in_option, json_option, params_option
+from cobaya_tools.options import PREFIX, burn_in_option, params_option
 from lensplit import __version__
-from lensplit.command import EXISTING_FILE, FILE, FOLDER, Commands, overwrite_option
+from lensplit.command import EXISTING_FILE, FILE, FOLDER, Commands, json_option, overwrite_option
 from lensplit.formats.atomic import check_outputs
 
 
@@ -101,7 +101,7 @@ def fisher(
     """Forecast the errors of a run CONFIGURATION, at the centre of each ref."""
     from cobaya_tools import models, plots
     from cobaya_tools.fisher import forecast
-    from cobaya_tools.report import table, write_json
+    from lensplit.report import table, write_json
 
     info = models.load_configuration(configuration)
     output = output or Path(f"{info.get('output') or configuration.stem}.fisher")

@@ -10,13 +10,12 @@ from cobaya_tools.options import (
     PREFIX,
     burn_in_option,
     fits_option,
-    json_option,
     params_option,
     seed_option,
 )
-from cobaya_tools.report import table, write_json
-from lensplit.command import EXISTING_FILE, FILE, overwrite_option
+from lensplit.command import EXISTING_FILE, FILE, json_option, overwrite_option
 from lensplit.formats.atomic import check_outputs
+from lensplit.report import table, write_json
 
 _draws_option = click.option(
     "--draws",

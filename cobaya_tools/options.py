@@ -4,8 +4,6 @@ from pathlib import Path
 
 import click
 
-from lensplit.command import FILE
-
 PREFIX = click.Path(path_type=Path)
 
 burn_in_option = click.option(
@@ -15,7 +13,6 @@ burn_in_option = click.option(
     show_default=True,
     help="Fraction of each MCMC chain to discard.",
 )
-json_option = click.option("--json", "json_path", type=FILE, help="Also write the result here.")
 params_option = click.option(
     "-p",
     "--params",

@@ -36,7 +36,7 @@ class Matrix:
     def after(self, a: Array) -> Array:
         """Return ``a @`` its first rows as one product; NumPy would make one for each point."""
         product = a.reshape(-1, a.shape[-1]) @ self._copies[a.dtype][: a.shape[-1]]
-        return product.reshape(*a.shape[:-1], -1)
+        return product.reshape(*a.shape[:-1], product.shape[-1])
 
 
 def everywhere(condition: Scalar) -> bool:

@@ -13,6 +13,7 @@ EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
 overwrite_option = click.option("--overwrite", is_flag=True, help="Replace existing outputs.")
+json_option = click.option("--json", "json_path", type=FILE, help="Also write the result here.")
 quiet_option = click.option("--quiet", is_flag=True, help="Show no progress.")
 
 _SILENT = logging.NullHandler()

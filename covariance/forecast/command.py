@@ -1,17 +1,16 @@
 """The subcommand ``lensplit-covariance forecast``."""
 
-import json
 from pathlib import Path
 
 import click
 
 from covariance.split.commands import processes_option, working_together
-from lensplit.command import FILE, overwrite_option, quiet_option
+from lensplit.command import FILE, json_option, overwrite_option, quiet_option
 
 
 @click.command("forecast")
 @click.argument("survey", type=FILE)
-@click.option("--json", "json_path", type=FILE, help="Also write the figures here.")
+@json_option
 @processes_option
 @quiet_option
 @overwrite_option
@@ -27,7 +26,8 @@ def forecast(
         from covariance.forecast import simulate
         from covariance.forecast.settings import ForecastSettings
         from covariance.outputs import Outputs
-        from lensplit.formats.atomic import check_outputs, write_text
+        from lensplit.formats.atomic import check_outputs
+        from lensplit.report import write_json
 
         settings = ForecastSettings.read(survey)
         outputs = Outputs(settings.output, figures=settings.figures, overwrite=overwrite)
@@ -38,6 +38,5 @@ def forecast(
         ratios = simulate.signal_to_noise(vector)
         click.echo(outputs.write(vector, parts))
         click.echo(f"Signal-to-noise: {', '.join(f'{k} {v:.1f}' for k, v in ratios.items())}.")
-        if json_path:
-            figures = {"simulated": True, "rows": len(vector.rows), "signal_to_noise": ratios}
-            write_text(json_path, json.dumps(figures, indent=2) + "\n", overwrite=overwrite)
+        figures = {"simulated": True, "rows": len(vector.rows), "signal_to_noise": ratios}
+        write_json(figures, json_path, overwrite=overwrite)

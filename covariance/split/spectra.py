@@ -6,7 +6,7 @@ import numpy as np
 
 from covariance.split.settings import MockParameters
 from lensplit.arrays import Array
-from lensplit.model.density_split import DensitySplit
+from lensplit.model.density_split import DensitySplitStages
 from lensplit.model.model import Model
 from lensplit.physics.background import Z_NODES
 from lensplit.physics.limber import angular_spectra
@@ -37,7 +37,7 @@ def mock_spectra(vector: DataVector, params: MockParameters, lmax: int) -> MockS
     model = mock_model(vector)
     point, (probe,) = model.complete(dict(params)), model.probes
     matter, physics = model.cosmology.matter(point, len(Z_NODES)), probe.physics
-    assert isinstance(physics, DensitySplit)
+    assert isinstance(physics, DensitySplitStages)
     (slices,) = model.run(matter, point, ["cosmology"])
     (sky,) = model.run([slices], point, ["counts"])
     kernels = physics.fields.totals(sky.geometry, probe.values(point))

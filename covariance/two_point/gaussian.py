@@ -17,7 +17,6 @@ from lensplit.arrays import Array
 from lensplit.model.batches import Point
 from lensplit.model.model import Model
 from lensplit.physics.transforms import Transform, weights_at_integers
-from lensplit.vector.data import MAX_MULTIPOLE
 
 _LAST_INTEGER = 3200  # resolves the sharp end of a CMB filter
 _STEP = 1 / 400  # in ln l beyond it
@@ -26,9 +25,8 @@ _REACH = 150  # l theta at the end of the grid, for the smallest bin
 
 def signal_spectra(model: Model, params: Point, ell: Array) -> Array:
     """Return the unfiltered C_l of the fields of ``Layout``, shape (n_field, n_field, len(ell))."""
-    last = 10 * MAX_MULTIPOLE  # of the model; only noise counts beyond it
-    spectra = np.array([*model.angular_spectra(params, ell.clip(max=last)).values()])
-    return (spectra * (ell <= last)).reshape(round(len(spectra) ** 0.5), -1, len(ell))
+    spectra = np.array([*model.angular_spectra(params, ell).values()])
+    return spectra.reshape(round(len(spectra) ** 0.5), -1, len(ell))
 
 
 class ModeSum:

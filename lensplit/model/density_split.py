@@ -44,7 +44,7 @@ class SplitSky(NamedTuple):
     relative_counts: Array
 
 
-class DensitySplit:
+class DensitySplitStages:
     """Finds the moments of each slice, splits the sky by the counts, and lenses the sources."""
 
     declared = parameters.DENSITY_SPLIT

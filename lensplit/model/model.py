@@ -15,9 +15,9 @@ from lensplit.errors import InputError, OutOfRangeError
 from lensplit.formats.faults import with_faults
 from lensplit.model.batches import Point, differentiate, in_chunks
 from lensplit.model.cosmology import AMPLITUDES, PRECISIONS, Cosmology, derived
-from lensplit.model.density_split import DensitySplit
+from lensplit.model.density_split import DensitySplitStages
 from lensplit.model.parameters import STAGES, Parameter, Values
-from lensplit.model.two_point import TwoPoint
+from lensplit.model.two_point import TwoPointStages
 from lensplit.physics.background import Z_NODES, Z_STAR, nodes_to_reach
 from lensplit.physics.counts import count_distribution
 from lensplit.physics.limber import CmbConvergence, angular_spectra
@@ -25,9 +25,9 @@ from lensplit.physics.matter import Matter
 from lensplit.vector.blank import blank_vector
 from lensplit.vector.data import MAX_MULTIPOLE, DataVector
 
-_PROBES: dict[str, type[TwoPoint | DensitySplit]] = {
-    "two_point": TwoPoint,
-    "density_split": DensitySplit,
+_PROBES: dict[str, type[TwoPointStages | DensitySplitStages]] = {
+    "two_point": TwoPointStages,
+    "density_split": DensitySplitStages,
 }
 _MOST_VALUES = 10**9  # in one result: 8 GB
 
@@ -149,7 +149,7 @@ class Model:
 
         They hold the biases, alignments and calibrations, and no noise or filter.
         """
-        ell, probe = _within("ell", ell, 1, 10 * MAX_MULTIPOLE), self.probes[0]
+        ell, probe = _within("ell", ell, 1, 100 * MAX_MULTIPOLE), self.probes[0]
         fields, convergence = probe.physics.fields, CmbConvergence(ell)
         names = [role + str(n) * (role != "cmbkappa") for role, n in fields.kernels_of]
 
@@ -172,7 +172,7 @@ class Model:
     def count_distribution(self, params: Point, n_max: int) -> Array:
         """Return P(N) in an aperture for N = 0 to ``n_max``, shape (..., n_max + 1)."""
         probe = self.probes[-1]
-        if not isinstance(physics := probe.physics, DensitySplit):
+        if not isinstance(physics := probe.physics, DensitySplitStages):
             raise InputError(
                 f"{self.data.origin} has no density split, so no aperture to count in."
             )

@@ -48,7 +48,7 @@ class _Products(NamedTuple):
     right: Indices
 
 
-class TwoPoint:
+class TwoPointStages:
     """Each row is a sum over the pairs of terms of its two fields, times their amplitudes."""
 
     declared = parameters.TWO_POINT

@@ -145,7 +145,7 @@ def test_each_pair_of_twelve_bins_is_modelled_at_its_own_angles(tmp_path):
     write_twopoint(vector, tmp_path / "a.fits")
     biases = {f"b{n}": 1 + n / 10 for n in range(1, 13)}
     info = configuration(vector, tmp_path, COSMOLOGY | biases, statistics=["gammat"])
-    fits.setval(tmp_path / "a.fits", "SIMULATD", value=True, extname="my_gammat")
+    fits.setval(tmp_path / "a.fits", "SIMULATD", value=True)
     info["likelihood"]["likelihoods.TwoPoint"]["data_file"] = str(tmp_path / "a.fits")
     whole = prediction(info)
     for lens, source in ((2, 10), (10, 11)):

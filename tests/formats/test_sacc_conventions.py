@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 import sacc
 from builders import assert_same, configuration, gaussian_nz, prediction, two_point_vector
-from lensplit.formats.bundled import BUNDLED
 
 from cobaya_tools.simulate import simulate
 from lensplit.errors import InputError
+from lensplit.formats.bundled import BUNDLED
 from lensplit.formats.fingerprint import fingerprint
 from lensplit.formats.reader import read_vector
 from lensplit.formats.sacc_file import write_sacc

@@ -53,8 +53,9 @@ def test_a_batch_gives_what_cobaya_does(name, packages):
     posterior = Posterior(model)
     assert posterior.is_batched
     batch, each = posterior(points), [model.logposterior(point) for point in points]
-    np.testing.assert_allclose(batch.logpost, [one.logpost for one in each], rtol=1e-9)
-    np.testing.assert_allclose(batch.derived[5:], [one.derived for one in each[5:]], rtol=1e-9)
+    # Cobaya's steps are in single precision.
+    np.testing.assert_allclose(batch.logpost, [one.logpost for one in each], 2e-5, atol=2e-3)
+    np.testing.assert_allclose(batch.derived[5:], [one.derived for one in each[5:]], rtol=2e-4)
     assert np.isinf(batch.logpost).sum() == 2
 
 

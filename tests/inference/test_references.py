@@ -6,6 +6,8 @@ import reference_cases as cases
 from builders import configuration, only_likelihood, prediction, shipped
 from cobaya.model import get_model
 
+from covariance.split.settings import MockParameters
+from covariance.split.spectra import mock_spectra
 from lensplit.formats.reader import read_vector
 
 
@@ -28,6 +30,22 @@ def test_density_split(shared, tmp_path, index, count_model):
     print(f"shear {max(shear):.3%} of a profile's peak, counts {max(counts):.1e}")
     assert max(shear) < 0.002
     assert max(counts) < 3e-4
+
+
+@pytest.mark.parametrize(
+    ("source", "kappa0"),
+    [("src_des2", 0.0088), ("src_des3", 0.0150), ("src_des4", 0.0181), ("src_sdss", 0.0094)],
+)
+def test_log_normal_shifts_of_the_paper(shared, source, kappa0):
+    reference = cases.load(shared, "density_split")
+    point = reference["points"]["1_buzzard_des"]
+    point["inputs"]["sources"][0] = source
+    delta0, ours, *_ = mock_spectra(
+        cases.split_case(reference, point, "b")[0], MockParameters(), 32
+    ).shifts
+    print(f"delta0 {delta0:.4f}, kappa0 {ours:.5f}")
+    assert delta0 == pytest.approx(0.669, abs=1e-3)
+    assert ours == pytest.approx(kappa0, rel=0.03)
 
 
 @pytest.mark.parametrize("index", range(4))
