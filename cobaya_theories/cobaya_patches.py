@@ -162,7 +162,10 @@ def _resume(output: Any, given: Info, info: Info, classes: Any) -> Info | None:
     files = output.find_collections()
     if files and (header := _first_line(files[0])):
         resuming.match_columns(info, header.split(), given)
-    if not (output.is_resuming() and (files or Path(f"{root}.nautilus.hdf5").exists())):
+    suffixes = [
+        cls.checkpoint_suffix() for cls in classes.values() if hasattr(cls, "checkpoint_suffix")
+    ]
+    if not (output.is_resuming() and (files or any(Path(f"{root}{s}").exists() for s in suffixes))):
         return None
     stored: Any = None
     with suppress(InputSyntaxError):

@@ -9,4 +9,8 @@ def __getattr__(name: str) -> Any:
         from cobaya_tools.nested import Nautilus
 
         return Nautilus
+    if name == "Transport":
+        from cobaya_tools.transport import Transport
+
+        return Transport
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

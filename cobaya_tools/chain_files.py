@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from lensplit.arrays import Array
 from lensplit.errors import InputError
 from lensplit.formats.atomic import atomic_path
 from lensplit.formats.reading import ends_in_line_break
@@ -17,10 +18,31 @@ def sample_files(root: Path) -> list[Path]:
     return sorted(path for path in files if path.stem.removeprefix(prefix).isdigit())
 
 
-def write_samples(table: Any, path: Path) -> None:
-    """Write the data frame of a Cobaya collection, whole or not at all."""
+def write_samples(
+    model: Any, points: Array, weights: Array, table: Array, path: Path, temperature: float = 1
+) -> None:
+    """Write Cobaya's columns, whole or not at all, given rows from ``evaluation.evaluate``."""
+    from cobaya.collection import SampleCollection
+
+    priors, likes, derived = np.hsplit(table, np.cumsum([len(model.prior), len(model.likelihood)]))
+    prior, like = priors.sum(axis=1), likes.sum(axis=1)
+    columns = [
+        weights,
+        -(prior + like) / temperature,
+        points,
+        derived,
+        -prior,
+        -priors,
+        -2 * like,
+        -2 * likes,
+    ]
     with atomic_path(path, overwrite=True) as scratch:
-        np.savetxt(scratch, table.to_numpy(), "%.10g", header=" ".join(table.columns))
+        np.savetxt(
+            scratch,
+            np.column_stack(columns),
+            "%.10g",
+            header=" ".join(SampleCollection(model).columns),
+        )
 
 
 def refuse_torn(root: Path) -> None:

@@ -15,7 +15,7 @@ from lensplit.formats.atomic import check_outputs
 @click.group(cls=Commands)
 @click.version_option(__version__)
 def main() -> None:
-    """Set up an analysis, blind it, and examine its chains. Run them with cobaya-run."""
+    """Set up an analysis, blind it, fit it, and examine its chains."""
 
 
 main.add_command(blinding_commands.blind)
@@ -113,6 +113,59 @@ def fisher(
     write_json(result.summary(), json_path, overwrite=overwrite)
     click.echo("\n".join([result.run.label, *result.run.descriptions, table(result.rows())]))
     click.echo(f"Wrote {covmat} and {figure}.")
+
+
+@main.command()
+@click.argument("configuration", type=EXISTING_FILE)
+@click.option("-o", "--output", type=PREFIX, help="The run's prefix. Default: its own `output`.")
+@click.option("--n-eff", type=click.IntRange(100, 10**7), help="Effective samples. Default: 4000.")
+@click.option("--seed", type=click.IntRange(0), help="Default: fresh.")
+@click.option("--processes", type=click.IntRange(1, 200), help="Default: 1. Or use mpirun.")
+@params_option
+@json_option
+@overwrite_option
+def fit(
+    configuration: Path,
+    output: Path | None,
+    params: list[str],
+    json_path: Path | None,
+    overwrite: bool,
+    **options: int | None,
+) -> None:
+    """Find the posterior and the evidence of a run CONFIGURATION, whatever sampler it names.
+
+    The same command resumes a run that was interrupted.
+    """
+    from cobaya import mpi
+
+    from cobaya_tools import fit as fitting
+    from cobaya_tools import models, plots
+    from cobaya_tools.chains import load_chain, varying
+    from cobaya_tools.constraints import constraints_table
+    from cobaya_tools.fit_plot import fit_chain
+    from lensplit.report import write_json
+
+    info = fitting.with_transport(models.load_configuration(configuration), **options)
+    info["output"] = str(output or info.get("output") or f"chains/{configuration.stem}")
+    check_outputs(figure := Path(f"{info['output']}.triangle.png"), json_path, overwrite=overwrite)
+    fitting.run(info, overwrite=overwrite)
+    if not mpi.is_main_process():
+        return
+    mpi.set_mpi_disabled()  # the other ranks have finished
+    chain = load_chain(info["output"])
+    shown = plots.names_to_show(names := varying([chain]), params)
+    click.echo(constraints_table([chain], list(dict.fromkeys(shown + chain.sampled))))
+    fits = fit_chain(chain) if len(chain.foreign_likelihoods) < len(info["likelihood"]) else []
+    click.echo("".join(f"Best fit of {each}\n" for each in fits), nl=False)
+    chi2 = sum(each.chi2 for each in fits) if fits else float(chain.samples["chi2"].min())
+    result = fitting.summary(chain, names, chi2)
+    click.echo(
+        "chi2 = {chi2:.1f}; logZ = {logZ:.2f} +- {logZ_error:.2f}; {ess:.0f} effective samples "
+        "from {calls} calls.".format(**result)
+    )
+    write_json(result, json_path, overwrite=overwrite)
+    plots.triangle_plot([chain], shown[:8] if not params else shown, figure, overwrite=overwrite)
+    click.echo(f"Wrote {figure}.")
 
 
 @main.command()

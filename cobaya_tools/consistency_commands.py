@@ -59,7 +59,7 @@ def compare(
     json_path: Path | None,
     overwrite: bool,
 ) -> None:
-    """Compare OTHERS with the run FIRST. Evidences come from the sampler cobaya_tools.Nautilus."""
+    """Compare OTHERS with the run FIRST. Evidences come from `lensplit fit`, or Nautilus."""
     check_outputs(json_path, overwrite=overwrite)
     from cobaya_tools import compare as comparisons
     from cobaya_tools.chains import load_chain, load_run, varying
@@ -181,6 +181,7 @@ def goodness(run: Path, fits: int, seed: int, json_path: Path | None, overwrite:
 @click.option("--theta-max", type=float, multiple=True, help="In arcmin.")
 @click.option("--no-source-clustering", is_flag=True)
 @click.option("--data-file", "data_files", type=EXISTING_FILE, multiple=True)
+@click.option("--own-sampler", is_flag=True, help="Use the configuration's, not Transport.")
 @click.option("--likelihood", help="Which one to change, if the configuration has several.")
 @click.option("-o", "--output", type=FILE, help="The figure. Default: <output>.robustness.png.")
 @params_option
@@ -189,6 +190,7 @@ def goodness(run: Path, fits: int, seed: int, json_path: Path | None, overwrite:
 @overwrite_option
 def robustness(
     configuration: Path,
+    own_sampler: bool,
     likelihood: str | None,
     output: Path | None,
     params: list[str],
@@ -213,7 +215,9 @@ def robustness(
     info = models.load_configuration(configuration)
     output = output or Path(f"{info.get('output')}.robustness.png")
     check_outputs(output, json_path, overwrite=overwrite)
-    prefixes = reruns.run_all(info, reruns.variants(info, likelihood, **changes))
+    prefixes = reruns.run_all(
+        info, reruns.variants(info, likelihood, **changes), transport=not own_sampler
+    )
     if mpi.is_main_process():
         runs = [load_chain(prefix, burn_in) for prefix in prefixes]
         plots.shift_plot(runs, params, output, overwrite=overwrite)

@@ -3,8 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property
 
 import dill
 import numpy as np
@@ -18,6 +17,8 @@ from likelihoods.batches import Posterior
 
 type Batch = Callable[[Array], Array]
 
+_BLOCK = 20  # points. A block rounds alike wherever it is evaluated, so a seed gives one result.
+
 
 def table_width(model: Model) -> int:
     """Count the log-priors, log-likelihoods and derived parameters of a point."""
@@ -26,20 +27,17 @@ def table_width(model: Model) -> int:
 
 def evaluate(model: Model, points: Array) -> Array:
     """Return those of each point, shape (n_point, width). A rejected point has -inf for all."""
-    result = Posterior(model, "single")(points)
-    table = np.hstack([result.logpriors, result.loglikes, result.derived])
-    table[result.logpost == -np.inf] = -np.inf
+    posterior, table = Posterior(model, "single"), np.empty((len(points), table_width(model)))
+    for start in range(0, len(points), _BLOCK):
+        result = posterior(points[start : start + _BLOCK])
+        block = np.hstack([result.logpriors, result.loglikes, result.derived])
+        table[start : start + _BLOCK] = np.where(result.logpost[:, None] > -np.inf, block, -np.inf)
     return table
 
 
-def add_samples(collection: Any, model: Model, points: Array, weights: Array, table: Array) -> None:
-    """Put points, and their rows from ``evaluate``, into a Cobaya collection."""
-    cuts = np.cumsum([len(model.prior), len(model.likelihood)])
-    for point, weight, row in zip(points, weights, table, strict=True):
-        logpriors, loglikes, derived = np.split(row, cuts)
-        collection.add(
-            point, logpriors=logpriors, loglikes=loglikes, derived=derived, weight=weight
-        )
+def _shares(model: Model, points: Array, count: int) -> list[Array]:
+    block = _BLOCK if Posterior(model).is_batched else 1
+    return np.split(points, block * (np.arange(1, count) * -(-len(points) // block) // count))
 
 
 class _Worker:
@@ -60,39 +58,38 @@ class _Worker:
         return evaluate(self._model, points)
 
 
-@contextmanager
-def on_processes(model: Model, count: int) -> Iterator[Batch]:
-    """Yield ``evaluate`` for a model, with the points shared among ``count`` local processes."""
-    with on_workers(_Worker(model) if count > 1 else partial(evaluate, model), count) as work:
-        yield lambda points: np.concatenate([*work(np.array_split(points, count))])
-
-
-def _share_of(function: Batch, points: Array) -> list[Array | Exception]:
+def _share_of(model: Model, points: Array) -> list[Array | Exception]:
     """Evaluate this rank's share. A failure goes to the root, so that no rank is left waiting."""
     try:
-        return mpi.gather(function(np.array_split(points, mpi.size())[mpi.rank()]))
+        return mpi.gather(evaluate(model, _shares(model, points, mpi.size())[mpi.rank()]))
     except Exception as error:
         return mpi.gather(ChildProcessError(f"Rank {mpi.rank()} failed: {error!r}"))
 
 
-def serve(function: Batch) -> None:
-    """On a rank other than the root, evaluate until the root leaves ``on_ranks``."""
+def serve(model: Model) -> None:
+    """On a rank other than the root, evaluate until the root leaves ``on_all``."""
     while (points := mpi.share(None)) is not None:
-        _share_of(function, points)
+        _share_of(model, points)
 
 
 @contextmanager
-def on_ranks(function: Batch) -> Iterator[Batch]:
-    """On the root, yield ``function`` with its rows shared among the ranks."""
+def on_all(model: Model, processes: int) -> Iterator[Batch]:
+    """On the root, yield ``evaluate`` on all ranks, or if it is alone, on local ``processes``."""
 
-    def shared(points: Array) -> Array:
-        shares = _share_of(function, mpi.share(points))
+    def on_ranks(points: Array) -> Array:
+        shares = _share_of(model, mpi.share(points))
         for share in shares:
             if isinstance(share, Exception):
                 raise share
         return np.concatenate([np.asarray(share) for share in shares])
 
-    try:
-        yield shared
-    finally:
-        mpi.share(None)
+    if mpi.more_than_one_process():
+        try:
+            yield on_ranks
+        finally:
+            mpi.share(None)
+    elif processes == 1:
+        yield lambda points: evaluate(model, points)
+    else:
+        with on_workers(_Worker(model), processes) as work:
+            yield lambda points: np.concatenate([*work(_shares(model, points, processes))])

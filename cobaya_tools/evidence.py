@@ -30,7 +30,7 @@ def read_evidence(run: Run) -> Evidence:
     path = Path(f"{run.root}.logZ")
     if not path.is_file():
         raise InputError(
-            f"There is no {path}; finish a run with the sampler cobaya_tools.Nautilus."
+            f"There is no {path}; finish a run with `lensplit fit`, or the sampler Nautilus."
         )
     stored = yaml.safe_load(path.read_text(encoding="utf-8"))
     if not isinstance(stored, dict) or not {"logZ", "logZstd"} <= stored.keys():

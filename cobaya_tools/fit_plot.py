@@ -24,9 +24,14 @@ class Fit(NamedTuple):
     likelihood: GaussianLikelihood
     prediction: Array
 
+    @property
+    def chi2(self) -> float:
+        """The statistic that tests the fit."""
+        return self.likelihood.gaussian.hartlap * self.likelihood.gaussian.chi2(self.prediction)
+
     def __str__(self) -> str:
-        chi2 = self.likelihood.gaussian.hartlap * self.likelihood.gaussian.chi2(self.prediction)
-        return f"{self.likelihood.get_name()}: chi2 = {chi2:.1f} for {len(self.prediction)} rows"
+        name, rows = self.likelihood.get_name(), len(self.prediction)
+        return f"{name}: chi2 = {self.chi2:.1f} for {rows} rows"
 
 
 def fit_chain(run: Chain) -> list[Fit]:

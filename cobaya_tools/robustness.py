@@ -11,6 +11,7 @@ from cobaya.run import run as run_cobaya
 
 from cobaya_tools import models
 from cobaya_tools.chains import Chain, load_run
+from cobaya_tools.fit import TRANSPORT, stored_sampler, with_transport
 from lensplit.errors import InputError
 
 type Info = dict[str, Any]
@@ -67,7 +68,7 @@ def variants(
     return {re.sub(r"[^\w-]", "_", key): other for key, other in found.items()}
 
 
-def run_all(info: Info, others: dict[str, Info]) -> list[Path]:
+def run_all(info: Info, others: dict[str, Info], *, transport: bool) -> list[Path]:
     """Run the baseline and each variant beside it, resuming what exists; return their prefixes."""
     if not info.get("output"):
         raise InputError("The configuration writes no `output`; name one, such as chains/run.")
@@ -82,7 +83,10 @@ def run_all(info: Info, others: dict[str, Info]) -> list[Path]:
         if mpi.is_main_process():
             print(f"Run {number} of {len(runs)}: {other['output']}", flush=True)
         with models.cobaya_errors(quiet=False):
-            run_cobaya(copy.deepcopy(other), resume=True, force=False)
+            # A run that exists goes on with the sampler that began it.
+            swap = stored == TRANSPORT if (stored := stored_sampler(other["output"])) else transport
+            chosen = with_transport(other) if swap else other
+            run_cobaya(copy.deepcopy(chosen), resume=True, force=False)
     return [Path(other["output"]) for other in runs]
 
 

@@ -4,15 +4,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from cobaya.collection import SampleCollection
 from cobaya.model import Model
 from cobaya.yaml import yaml_dump
 
 from cobaya_tools import models
 from cobaya_tools.chain_files import sample_files, write_samples
 from cobaya_tools.chains import Chain
-from cobaya_tools.evaluation import add_samples, evaluate
+from cobaya_tools.evaluation import evaluate
 from cobaya_tools.goodness import goodness_of_fit
+from lensplit.arrays import Array
 from lensplit.blinding import Secret
 from lensplit.errors import InputError
 from lensplit.formats.atomic import check_outputs, write_text
@@ -67,13 +67,18 @@ def unblind(
         if not data_blind:
             info["params"] = model.info()["params"]  # with any derived ones that blinding left out
             temperature = next(iter((info.get("sampler") or {"": {}}).values())).get("temperature")
-            tables = {
+            opened = {
                 Path(f"{output}{path.name.removeprefix(run.root.name)}"): _opened(
-                    model, path, offsets, temperature
+                    model, path, offsets
                 )
                 for path in sample_files(run.root)
             }
-            _write_samples(tables, run.root, output, overwrite)
+            _clear(output)
+            for path, columns in opened.items():
+                write_samples(model, *columns, path, temperature or 1)
+            for suffix in (".logZ", ".checkpoint"):  # offsets change neither
+                if (source := Path(f"{run.root}{suffix}")).is_file():
+                    write_text(Path(f"{output}{suffix}"), source.read_text("utf-8"), overwrite=True)
     text = yaml_dump(info if data_blind else info | {"output": output.name})
     write_text(target, text, overwrite=overwrite)
 
@@ -87,28 +92,16 @@ def unblind(
     )
 
 
-def _write_samples(tables: dict[Path, Any], blind: Path, output: Path, overwrite: bool) -> None:
+def _clear(output: Path) -> None:
     # Without this file a prefix is no run, so it goes first and comes back last.
     Path(f"{output}.updated.yaml").unlink(missing_ok=True)
     for path in sample_files(output):
         path.unlink()
-    for path, table in tables.items():
-        write_samples(table, path)
-    for suffix in (".logZ", ".checkpoint"):  # offsets change neither evidence nor convergence
-        if (source := Path(f"{blind}{suffix}")).is_file():
-            write_text(Path(f"{output}{suffix}"), source.read_text("utf-8"), overwrite=True)
 
 
-def _opened(
-    model: Model, source: Path, offsets: dict[str, float], temperature: float | None
-) -> Any:
-    """Take the offsets off, and evaluate every other column again."""
+def _opened(model: Model, source: Path, offsets: dict[str, float]) -> tuple[Array, Array, Array]:
+    """Take the offsets off the points, and evaluate every other column again."""
     blind = np.atleast_1d(np.genfromtxt(source, names=True, deletechars=""))
     points = np.transpose([blind[name] - offsets.get(name, 0) for name in model.prior.params])
     points = points.clip(*model.prior.bounds().T)  # the file's rounding can cross an edge
-    collection = SampleCollection(model, temperature=temperature)
-    table = np.vstack(
-        [evaluate(model, part) for part in np.array_split(points, len(points) // 2000 + 1)]
-    )
-    add_samples(collection, model, points, blind["weight"], table)
-    return collection.data
+    return points, blind["weight"], evaluate(model, points)

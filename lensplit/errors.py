@@ -9,8 +9,12 @@ class OutOfRangeError(ValueError):
     """The model is not defined at this point, which a sampler should reject."""
 
 
+class SamplingError(RuntimeError):
+    """A sampler has found that it cannot give a right answer."""
+
+
 # A user's mistake, or a machine's limit. These get one message; anything else is a bug of ours.
-FORESEEN = (InputError, OSError, MemoryError)
+FORESEEN = (InputError, SamplingError, OSError, MemoryError)
 
 
 def explain(error: BaseException) -> str:

@@ -1,6 +1,7 @@
 """A data vector against its model."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from lensplit.arrays import Array, Scalar
 from lensplit.errors import InputError
 from lensplit.inference.fitting import peak
 from lensplit.inference.gaussian import COUNT_FLOOR, Gaussian, floor_variance
+from lensplit.inference.transport import Samples, Target, hints, sample
 from lensplit.model.batches import Point, in_chunks
 from lensplit.model.model import Model
 from lensplit.vector.cuts import select_density_split, select_two_point
@@ -53,6 +55,15 @@ class Likelihood:
         prediction = self.model.predict_from(matter, point)[..., self._rows]
         return self.gaussian.whiten(self.gaussian.values - prediction)
 
+    def _residuals(self, point: Point, names: Sequence[str], table: Array) -> Array:
+        """Return rows whose squares sum to -2 ln L, which are NaN at a point that is rejected."""
+        batch = self.model.moved(point, names, table)
+        rows = np.full((len(table), len(self._rows)), np.nan)
+        if (allowed := self.model.allows(batch)).any():
+            valid = {name: values[allowed] for name, values in batch.items()}
+            rows[allowed] = in_chunks(self._whitened, valid, self.model.chunk)
+        return rows * self.gaussian.factor(len(names)) ** 0.5
+
     def chi2(self, params: Point) -> Scalar:
         """Return chi-squared, with Hartlap's factor if the covariance is from mocks."""
         point = self.model.complete(params)
@@ -66,21 +77,38 @@ class Likelihood:
         """Return ``params`` with those of ``names`` moved to the peak of the posterior."""
         point = self.model.one_point(params, names)
         means, precision = _gaussian_priors(priors, names)
-        weight = self.gaussian.factor(len(names)) ** 0.5
 
         def residuals(table: Array) -> Array:
-            batch = self.model.moved(point, names, table)
-            rows = np.full((len(table), len(self._rows)), np.nan)
-            if (allowed := self.model.allows(batch)).any():
-                rows[allowed] = in_chunks(
-                    self._whitened, {n: v[allowed] for n, v in batch.items()}, self.model.chunk
-                )
-            return np.hstack([weight * rows, (table - means) * precision**0.5])
+            return np.hstack(
+                [self._residuals(point, names, table), (table - means) * precision**0.5]
+            )
 
         declared = [self.model.parameters[name] for name in names]
         start, scales = np.array([(point[p.name], 10 * p.step) for p in declared]).T
         best = peak(residuals, start, scales, np.array([p.valid for p in declared]))
         return point | dict(zip(names, best.tolist(), strict=True))
+
+    def sample(
+        self,
+        params: Point,
+        priors: Mapping[str, Any],
+        *,
+        n_eff: float = 4000,
+        seed: int | None = None,
+    ) -> Samples:
+        """Sample the parameters in ``priors``, SciPy's frozen laws, with the rest fixed."""
+        names, laws = list(priors), list(priors.values())
+        point = self.model.one_point({**params, **{n: priors[n].median() for n in names}}, names)
+        residuals = partial(self._residuals, point, names)
+
+        def log_likelihood(table: Array) -> Array:
+            return np.nan_to_num(
+                -0.5 * np.sum(residuals(table) ** 2, axis=1), nan=-np.inf, neginf=-np.inf
+            )[:, None]
+
+        known = hints([self.model.parameters[name] for name in names], laws)
+        target = Target(laws, log_likelihood, residuals, **known)
+        return sample(target, np.random.default_rng(seed), n_eff)
 
     def fisher(self, params: Point, names: Sequence[str], priors: Priors | None = None) -> Array:
         """Return the Fisher matrix of ``names``, whose inverse is their covariance."""

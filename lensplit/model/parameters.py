@@ -36,6 +36,7 @@ class Parameter:
     calibration: bool = False  # its prior comes from a survey's calibration
     universal: bool = False  # two surveys may share it
     prior: tuple[float, float, float] | None = None  # a fit's default: flat range, and a start
+    power_law: bool = False  # the model is close to a power of it
     base_name: str = ""  # its declared name, with no number or prefix
     used: bool = True  # some row depends on it
 
@@ -71,23 +72,23 @@ class Parameter:
 # fmt: off
 COSMOLOGY = (
     Parameter("omegam", r"\Omega_\mathrm{m}", "share of all matter, neutrinos too, such as 0.3",
-              "cosmology", None, 5e-4, _POSITIVE, (0, 2)),
+              "cosmology", None, 5e-4, _POSITIVE, (0, 2), power_law=True),
     Parameter("omegab", r"\Omega_\mathrm{b}", "share of the baryons, such as 0.048",
               "cosmology", 0.047, 2e-4, _POSITIVE, (0, 0.2)),
     Parameter("H0", "H_0", "Hubble constant in km/s/Mpc, such as 70",
-              "cosmology", 70.0, 0.1, _POSITIVE, (20, 150)),
+              "cosmology", 70.0, 0.1, _POSITIVE, (20, 150), power_law=True),
     Parameter("ns", r"n_\mathrm{s}", "primordial slope, such as 0.96",
               "cosmology", 0.96, 2e-3, _ANY, (0.5, 1.5)),
     Parameter("omnuh2", r"\Omega_\nu h^2", "sum of the neutrino masses over 93.14 eV",
               "cosmology", 0.000645, 1e-5, (0, math.inf), (0, 0.03)),
     Parameter("As", r"A_\mathrm{s}", "primordial amplitude, such as 2.1e-9",
-              "cosmology", None, 5e-12, _POSITIVE, (1e-11, 1e-7)),
+              "cosmology", None, 5e-12, _POSITIVE, (1e-11, 1e-7), power_law=True),
     Parameter("sigma8", r"\sigma_8", "amplitude today, such as 0.8",
-              "cosmology", None, 1e-3, _POSITIVE, (0.01, 5)),
+              "cosmology", None, 1e-3, _POSITIVE, (0.01, 5), power_law=True),
 )
 
 _BIAS = Parameter("b#", "b_{#}", "linear bias of the lenses", "amplitudes", None, 2e-3,
-                  role="lens", per_bin=True, prior=(0.8, 3.0, 1.7))
+                  role="lens", per_bin=True, prior=(0.8, 3.0, 1.7), power_law=True)
 _DZ_LENS = Parameter("dz_lens#", r"\Delta z_\mathrm{l}^{#}", "shift of n(z) to n(z - dz)",
                      "projection", 0.0, 5e-4, (-MAX_SHIFT, MAX_SHIFT),
                      role="lens", per_bin=True, calibration=True)

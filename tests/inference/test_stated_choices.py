@@ -69,7 +69,7 @@ def test_the_installed_data_brings_its_own_priors_and_cuts(packages):
         ({"H0": 0.7}, "km/s/Mpc"),
         ({"H0": {"prior": {"min": 0.55, "max": 0.9}}}, "km/s/Mpc"),
         ({"h": {"value": 0.7, "drop": True}, "H0": "lambda h: h"}, "km/s/Mpc"),
-        ({"omegam": 30}, "omegam at 30"),
+        ({"omegam": 30}, "omegam is at 30"),
         ({"omnuh2": 0.06}, "93.14 eV"),
         ({"sigma8": {"derived": True}, "As": 2.1}, "2.1e-9"),
         ({"m1": 1.012}, r"1 \+ m"),
