@@ -118,7 +118,7 @@ def fisher(
 @main.command()
 @click.argument("configuration", type=EXISTING_FILE)
 @click.option("-o", "--output", type=PREFIX, help="The run's prefix. Default: its own `output`.")
-@click.option("--n-eff", type=click.IntRange(100, 10**7), help="Effective samples. Default: 4000.")
+@click.option("--n-eff", type=click.IntRange(100, 10**6), help="Effective samples. Default: 4000.")
 @click.option("--seed", type=click.IntRange(0), help="Default: fresh.")
 @click.option("--processes", type=click.IntRange(1, 200), help="Default: 1. Or use mpirun.")
 @params_option

@@ -17,15 +17,18 @@ from lensplit.inference.transport import Samples, Target, hints, sample
 from lensplit.model.parameters import COSMOLOGY
 from likelihoods.batches import Posterior
 
+_MOST_CALLS = 5_000_000  # all are kept, and take about 4 GB
+
 
 class Transport(WeightedSampler):
     """Importance sampling from a mixture of triangular maps: ``lensplit.inference.transport``."""
 
-    max_calls: int
+    max_calls: int | None
     checkpoint_every: float
 
     _limits: ClassVar = WeightedSampler._limits | {
-        "max_calls": (int | float, 1, 10_000_000),
+        "max_calls": (int | float, 1, _MOST_CALLS),
+        "n_eff": (int | float, 1, 1_000_000),
         "checkpoint_every": (int | float, 0, 10**9),
     }
     _at_resume_prefer_new = (
@@ -36,6 +39,12 @@ class Transport(WeightedSampler):
         "checkpoint_every",
         "seed",
     )
+
+    def initialize(self) -> None:
+        """Allow for as many calls as the samples asked for may need."""
+        if self.max_calls is None and isinstance(self.n_eff, int | float):
+            self.max_calls = int(np.clip(100 * self.n_eff, 400_000, _MOST_CALLS))
+        super().initialize()
 
     @classmethod
     def checkpoint_suffix(cls) -> str:
@@ -60,7 +69,7 @@ class Transport(WeightedSampler):
         target = Target(self.model.prior.pdf, remembered, **self._hints())
         rng = np.random.default_rng(self._batches["seed"])
         try:
-            result = sample(target, rng, self.n_eff, self.max_calls, self._report)
+            result = sample(target, rng, self.n_eff, self.max_calls or 0, self._report)
         except SamplingError as error:
             raise LoggedError(self.log, "%s", error) from None
         finally:

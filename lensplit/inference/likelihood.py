@@ -108,7 +108,7 @@ class Likelihood:
 
         known = hints([self.model.parameters[name] for name in names], laws)
         target = Target(laws, log_likelihood, residuals, **known)
-        return sample(target, np.random.default_rng(seed), n_eff)
+        return sample(target, np.random.default_rng(seed), n_eff, max(400_000, int(100 * n_eff)))
 
     def fisher(self, params: Point, names: Sequence[str], priors: Priors | None = None) -> Array:
         """Return the Fisher matrix of ``names``, whose inverse is their covariance."""

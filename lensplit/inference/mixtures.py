@@ -1,7 +1,7 @@
 """Mixtures of maps, which cover the thin arms and separate modes that one map would miss."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp, softmax
@@ -38,6 +38,11 @@ class Mixture(NamedTuple):
         """Return independent points."""
         counts = rng.multinomial(count, self.shares)
         return np.vstack([each.draw(n, rng) for each, n in zip(self.maps, counts, strict=True)])
+
+
+def follows_an_arm(proposal: Any, main: Mixture) -> bool:
+    """Tell whether the tails that were added to ``main`` are heavy enough for their whole share."""
+    return bool(proposal.shares[len(main.maps) :].sum() > 0.99 * _TAIL_SHARE)
 
 
 def flattened(ln_weights: Array, size: float) -> tuple[Array, float]:

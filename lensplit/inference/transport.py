@@ -15,7 +15,7 @@ from lensplit.errors import SamplingError
 from lensplit.inference.diagnostics import drift, pareto_k, width_error
 from lensplit.inference.fitting import Residuals
 from lensplit.inference.maps import effective_size
-from lensplit.inference.mixtures import MOST_MAPS, Fitter, Mixture, flattened
+from lensplit.inference.mixtures import MOST_MAPS, Fitter, Mixture, flattened, follows_an_arm
 from lensplit.inference.starts import gaussian_starts
 from lensplit.model.parameters import Parameter
 
@@ -38,6 +38,7 @@ _LEADING = (
     "A_IA",
 )
 _POOLED = 6  # rounds that a fit sees
+_ROUNDS_TO_SETTLE = 7
 _LEAST_ROUNDS = 4  # in the result
 _STARTS = 8
 _HOT = 0.6  # the power for the maps of tails
@@ -142,7 +143,9 @@ def rounds(target: Target, rng: np.random.Generator, n_eff: float) -> Iterator[S
         table = target.evaluate(space.outward(x))
         history.append(_Round(x, table, space.log_density(x), proposal, {}))
         x, ln_like, ln_ratio, ln_q = _pooled(history)
-        yield _best(history, space, n_eff, calls, ready=settled >= len(_POWERS) + 2)
+        # The maps of the tails take some rounds to reach the end of an arm.
+        patience = _ROUNDS_TO_SETTLE * (1 + (main is not None and follows_an_arm(proposal, main)))
+        yield _best(history, space, n_eff, calls, ready=settled >= patience)
         if len(x) < 2 * len(space.mean) + 10:
             continue
         # Weights to a power under 1 bridge from the proposals to the target, as tempering does.

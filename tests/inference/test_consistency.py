@@ -239,6 +239,7 @@ def test_robustness_finds_a_known_shift_and_keeps_finished_runs(noisy, tmp_path)
     (row,) = result_of(*arguments)
     assert (row["b1"], row["b2"]) == (pytest.approx(3, abs=0.5), pytest.approx(0, abs=0.4))
     assert Path("base.robustness.png").exists()
+    assert Path("base.logZ").exists()  # from Transport
     assert result_of(*arguments) == [row]
     assert (
         "source bins [1, 2]"

@@ -47,7 +47,9 @@ def ours(tmp_path):
 
 def fitted(info, *arguments):
     Path("run.yaml").write_text(yaml_dump(info))
-    result = lensplit("fit", "run.yaml", "--seed", 1, "--json", "fit.json", *arguments)
+    result = lensplit(
+        "fit", "run.yaml", "--seed", 1, "--n-eff", 3000, "--json", "fit.json", *arguments
+    )
     assert result.exit_code == 0, result.output
     return json.loads(Path("fit.json").read_text())
 
@@ -87,12 +89,12 @@ def test_a_killed_run_resumes_to_the_same_result(monkeypatch):
 
 def test_fit_gives_one_result_on_processes_and_ranks(ours):
     result = fitted(ours)
-    assert result["ess"] >= 4000
+    assert result["ess"] >= 3000
     assert result["chi2"] < 0.01
     assert result["mean"]["sigma8"] == pytest.approx(0.8, abs=0.3 * result["sigma"]["sigma8"])
     assert Path("chain.triangle.png").exists()
     assert "already exists" in lensplit("fit", "run.yaml").output
-    command = [TOOLS / "lensplit", "fit", "run.yaml", "--seed", "1", "-o"]
+    command = [TOOLS / "lensplit", "fit", "run.yaml", "--seed", "1", "--n-eff", "3000", "-o"]
     subprocess.run([*command, "local", "--processes", "2"], check=True, timeout=200)
     subprocess.run([TOOLS / "mpirun", "-n", "2", *command, "ranks"], check=True, timeout=200)
     assert len({Path(f"{name}.1.txt").read_text() for name in ("chain", "local", "ranks")}) == 1
