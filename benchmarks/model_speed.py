@@ -38,9 +38,12 @@ for line in sys.stdin:
     print(time.process_time() - start, flush=True)
 """
 FIRST_USE = """
+import time
+start = time.perf_counter()
 import lensplit
 model = lensplit.Model(lensplit.read("des_5x2pt.fits"))
 model.predict(dict(omegam=0.3, sigma8=0.8, b1=1, b2=1, b3=1, b4=1, b5=1))
+print(time.perf_counter() - start)
 """
 
 
@@ -87,7 +90,7 @@ def main(against: Path, memory: int) -> None:
         for label, moves in (("cosmology", ""), ("n(z) and b", ("dz", "b")), ("m", "m")):
             widths = [0.3 * scales[n] * n.startswith(moves) for n in names]
             rounds = []
-            for _ in range(15):
+            for _ in range(9):
                 points = [*centre.values()] + widths * rng.uniform(-1, 1, (SIZE, len(names)))
                 batch = dict(zip(names, points.T, strict=True))
                 batches = [seconds(model.predict, batch) for model in models if not moves]
@@ -106,12 +109,8 @@ def main(against: Path, memory: int) -> None:
             extra = tracemalloc.get_traced_memory()[1] - kept
             tracemalloc.stop()
             click.echo(f"{name}, {size} points: {extra / 1e6:.1f} MB beyond the result")
-    walls = []
-    for _ in range(5):
-        start = time.perf_counter()
-        subprocess.run([sys.executable, "-c", FIRST_USE], check=True)
-        walls.append(time.perf_counter() - start)
-    click.echo(f"Start-up, a read and a first prediction: {np.median(walls):.2f} s")
+    walls = [float(subprocess.check_output([sys.executable, "-c", FIRST_USE])) for _ in range(7)]
+    click.echo(f"The import, a read and a first prediction: {np.median(walls):.2f} s")
 
 
 if __name__ == "__main__":
