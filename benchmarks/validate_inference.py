@@ -16,6 +16,7 @@ from scipy.stats import chi2, kstest, multivariate_normal
 
 from cobaya_tools import models
 from cobaya_tools.chains import load_chain
+from cobaya_tools.fisher import forecast
 from cobaya_tools.goodness import goodness_of_fit
 from cobaya_tools.models import load_configuration
 from lensplit import read
@@ -131,6 +132,23 @@ def p_values(names: tuple[str, ...]) -> None:
             f"0.05, {np.sum(np.greater(p, 0.95))} above 0.95; Kolmogorov-Smirnov p of uniformity "
             f"{kstest(p, 'uniform').pvalue:.2g}"
         )
+
+
+@main.command()
+def fisher() -> None:
+    """Compare Fisher errors with a posterior's, on simulated 5x2pt data that is close to Gaussian.
+
+    The parameters that only their priors bound are fixed at the truth.
+    """
+    info = load_configuration(YAML / "des_5x2pt.yaml")
+    info["params"] |= {"omegab": 0.048, "H0": 69.0, "ns": 0.97, "omnuh2": 0.003, "eta_IA": 0.0}
+    info["params"]["sigma8"] = {"prior": {"min": 0.4, "max": 1.4}, "ref": 0.7787}
+    del info["params"]["As"]
+    expected = forecast(YAML / "des_5x2pt.yaml", load_configuration(info)).summary()
+    sampler = {"cobaya_tools.Transport": {"seed": 1, "n_eff": 10_000}}
+    samples = run(info | {"sampler": sampler, "output": None})[1].samples(to_getdist=True)
+    ratios = {n: expected["sigma"][n] / samples.std(n) - 1 for n in [*expected["names"], "S8"]}
+    click.echo(", ".join(f"{name} {ratio:+.1%}" for name, ratio in ratios.items()))
 
 
 @main.command()

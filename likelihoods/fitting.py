@@ -8,7 +8,7 @@ import numpy as np
 
 from lensplit.arrays import Array, Mask
 from lensplit.errors import InputError
-from lensplit.inference.fitting import invert, peak
+from lensplit.inference.fitting import bounded_covariance, peak
 from lensplit.model.batches import differentiate
 from lensplit.model.parameters import COSMOLOGY
 from likelihoods.batches import Posterior
@@ -75,8 +75,8 @@ def best_fit(
 def fisher_covariance(posterior: Posterior) -> tuple[Array, Array, Array]:
     """Return the central point, the covariance there, and each derived parameter's gradient.
 
-    A prior counts as a Gaussian of its variance, flat ones too. Other likelihoods and external
-    priors count by their own curvature.
+    A flat prior counts as far as the errors reach it, and any other as a Gaussian of its variance.
+    Other likelihoods and external priors count by their own curvature.
     """
     model = posterior.model
     centre, scales = (np.array([*each.values()]) for each in start_from_priors(model))
@@ -105,8 +105,16 @@ def fisher_covariance(posterior: Posterior) -> tuple[Array, Array, Array]:
 
     slopes = differentiate(rows_and_derived, centre, steps, allows)
     gradients, rows = np.split(slopes, [len(model.derived_params)])
-    fisher = rows.T @ rows + np.diag([1 / pdf.var() for pdf in model.prior.pdf])
-    return centre, invert(fisher + _other_curvature(posterior, centre, 5 * steps)), gradients
+    flat = np.array([pdf.dist.name == "uniform" for pdf in model.prior.pdf])
+    variances = np.array([pdf.var() for pdf in model.prior.pdf])
+    fisher = (
+        rows.T @ rows + np.diag(~flat / variances) + _other_curvature(posterior, centre, 5 * steps)
+    )
+    return (
+        centre,
+        bounded_covariance(fisher, np.where(flat, np.sqrt(3 * variances), np.inf)),
+        gradients,
+    )
 
 
 def _other_curvature(posterior: Posterior, centre: Array, steps: Array) -> Array:

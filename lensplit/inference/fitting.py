@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.optimize import least_squares
+from scipy.special import erf
 
 from lensplit.arrays import Array
 from lensplit.errors import InputError
@@ -40,3 +41,19 @@ def invert(fisher: Array) -> Array:
     scale = np.outer(*[np.diag(fisher) ** -0.5] * 2)
     inverse = np.linalg.inv(fisher * scale)
     return (inverse + inverse.T) / 2 * scale
+
+
+def bounded_covariance(fisher: Array, half_ranges: Array) -> Array:
+    """Return the covariance under flat priors of these half-widths, which are inf for none.
+
+    Each adds the precision that cutting its parameter's Gaussian would (expectation propagation):
+    none if the data is much the narrower, and that of its own variance if the data says nothing.
+    """
+    flat = np.flatnonzero(np.isfinite(half_ranges))
+    added = 3 / half_ranges**2
+    for _ in range(30):
+        without = 1 / np.diag(invert(fisher + np.diag(added)))[flat] - added[flat]
+        reach = np.maximum(half_ranges[flat] * np.sqrt(without.clip(0)), 0.01)  # in sigmas
+        lost = reach * np.sqrt(2 / np.pi) * np.exp(-(reach**2) / 2) / erf(reach / np.sqrt(2))
+        added[flat] += ((reach / half_ranges[flat]) ** 2 * lost / (1 - lost) - added[flat]) / 2
+    return invert(fisher + np.diag(added))

@@ -18,7 +18,9 @@ from builders import (
 from cobaya.model import get_model
 from cobaya.run import run
 from cobaya.yaml import yaml_dump
+from scipy import stats
 
+from lensplit.inference.fitting import bounded_covariance
 from likelihoods.batches import Posterior
 from likelihoods.fitting import central_point
 
@@ -101,3 +103,10 @@ def test_cobaya_reads_the_covmat_and_starts_from_it_by_default():
         sampler = {"mcmc": {"covmat": covmat, "measure_speeds": False}}
         chain = run(shipped("des_br", sampler=sampler, test=True))[1]
         np.testing.assert_allclose(chain.proposer.get_covariance(), np.loadtxt(path), rtol=1e-6)
+
+
+@pytest.mark.parametrize("sigma", [0.05, 0.7, 1e4])
+def test_a_flat_prior_counts_as_far_as_it_cuts(sigma):
+    found = bounded_covariance(np.diag([sigma**-2, 4]), np.array([1, np.inf]))
+    cut = stats.truncnorm(-1 / sigma, 1 / sigma, scale=sigma).var() if sigma < 10 else 1 / 3
+    np.testing.assert_allclose(np.diag(found), [cut, 0.25], rtol=1e-4)
